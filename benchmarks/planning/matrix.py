@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks.errors import InputError
 from benchmarks.planning.secrets import is_secret
 from benchmarks.spec.layers import Layer, is_reference, key_path, nested
-from benchmarks.spec.model import Recipe, Settings
+from benchmarks.spec.model import Recipe, VariantKeys
 from xla_flags.errors import did_you_mean
 
 MOST_CELLS = 100_000
@@ -142,7 +142,7 @@ def _axis_problems(axis: str, choices: Sequence[Choice], named: bool) -> Iterato
         yield f"duplicate value {twice}. To measure one setting twice, name the values: {{first: ..., second: ...}}."
     if not named and any(is_secret(key, value) for it in choices for key, value in _leaves(it.layer.data)):
         yield "it holds a secret, and an axis is shown and stored. So name its values: {first: ..., second: ...}."
-    if axis in Recipe.model_fields.keys() - Settings.model_fields.keys():
+    if axis in Recipe.model_fields.keys() - VariantKeys.model_fields.keys():
         yield "it holds for the whole run, so it cannot be an axis."
 
 

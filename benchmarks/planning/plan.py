@@ -13,7 +13,7 @@ from benchmarks.planning.resolution import Resolver
 from benchmarks.planning.secrets import Secrets
 from benchmarks.planning.variant import Variant, all_bundles
 from benchmarks.spec.layers import Layer, merged
-from benchmarks.spec.model import Recipe, Settings, Site
+from benchmarks.spec.model import Recipe, Site, VariantKeys
 from benchmarks.spec.validation import problems_in, validated
 from xla_flags import BUNDLES, Bundle, Edit, FlagError
 from xla_flags.bundles import fold
@@ -100,7 +100,7 @@ def own_definitions(layers: Sequence[Layer], problems: list[str]) -> tuple[Mappi
     bundles, places = dict(BUNDLES), dict.fromkeys(BUNDLES, "the built-in bundles")
     for layer in layers:
         try:
-            own = Settings.model_validate({"bundles": layer.data.get("bundles", {})}).bundles
+            own = Recipe.model_validate({"bundles": layer.data.get("bundles", {})}).bundles
         except ValueError:
             continue  # reported with the layer's other problems
         for name, bundle in own.items():
@@ -132,7 +132,10 @@ def _check(
     found: list[str] = []
     in_definitions: list[str] = []
     bundles, models = own_definitions(layers, in_definitions)
-    for layer, model in (*((it, Site if it.is_site else Recipe) for it in layers), *((it, Settings) for it in choices)):
+    for layer, model in (
+        *((it, Site if it.is_site else Recipe) for it in layers),
+        *((it, VariantKeys) for it in choices),
+    ):
         found += problems_in(layer, model)
         found += malformed(edits_in(layer), bundles)
         try:

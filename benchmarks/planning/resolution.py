@@ -15,7 +15,7 @@ from benchmarks.planning.snapshots import take_snapshot
 from benchmarks.planning.soak import with_soak_keys_applied
 from benchmarks.planning.variant import Variant, flags_for, target_of
 from benchmarks.spec.layers import Layer, merged
-from benchmarks.spec.model import Settings
+from benchmarks.spec.model import Settings, VariantKeys
 from benchmarks.spec.trainers import Source
 from benchmarks.spec.validation import validated
 from benchmarks.trainers.registry import TRAINERS
@@ -25,7 +25,7 @@ from xla_flags import Edit
 from xla_flags.routing import VARIABLES
 
 _NAMES_A_CLUSTER = ("context", "kubeconfig", "name")
-_KEPT = Settings.model_fields.keys() - {"xla_flags", "neuron_cc_flags"}
+_KEPT = VariantKeys.model_fields.keys() - {"xla_flags", "neuron_cc_flags"}
 
 
 @dataclass

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from benchmarks.spec.flag_edits import OwnBundle
 from benchmarks.spec.model import Settings
-from runner.accelerators import Accelerator, find_accelerator
+from runner.accelerators import Accelerator
 from runner.names import digest, slug
 from runner.workload import is_stand_in
 from xla_flags import BUNDLES, Bundle, Edit, FlagSet, Target, resolve
@@ -37,6 +37,8 @@ class Variant(Record):
     """What its model warns of."""
     blockers: tuple[str, ...] = ()
     """Why its model cannot really run like this."""
+    unknown: dict[str, Any] = Field(default_factory=dict, exclude=True)
+    """The stored settings that this version does not know, by their dotted paths."""
 
     @property
     def id(self) -> str:
@@ -44,7 +46,7 @@ class Variant(Record):
 
     @property
     def accelerator(self) -> Accelerator:
-        return find_accelerator(self.settings.accelerator)
+        return self.settings.hardware
 
     @property
     def chips(self) -> int:
@@ -69,7 +71,7 @@ class Variant(Record):
         if self.settings.framework != "pathways" or self.stand_in:
             del settings["pathways"]
         flags = {f"{flag.role} flag {flag.name}": flag.text for flag in self.flags.flags}
-        return {**_flat(settings), **flags}
+        return {**_flat(settings), **_flat(self.unknown), **flags}
 
 
 def all_bundles(own: Mapping[str, OwnBundle]) -> Mapping[str, Bundle]:
@@ -77,7 +79,7 @@ def all_bundles(own: Mapping[str, OwnBundle]) -> Mapping[str, Bundle]:
 
 
 def target_of(settings: Settings) -> Target:
-    accelerator = find_accelerator(settings.accelerator)
+    accelerator = settings.hardware
     on_pathways = settings.framework == "pathways" and not is_stand_in(settings.framework, accelerator)
     return Target(accelerator.platform, on_pathways)
 

@@ -77,6 +77,11 @@ def admit(plan: Plan, record: RunRecord, store: Store, backend: Backend, progres
 
 def resume(run: StoredRun, progress: Progress, how: How, secrets: Secrets | None = None) -> None:
     secrets = Secrets() if secrets is None else secrets
+    if run.record.unknown_settings and (how.retry_failed or not run.is_cancelled()):
+        raise InputError(
+            f"The run {run.record.id} uses {', '.join(run.record.unknown_settings)}, which this slicebench does not "
+            "know. Upgrade slicebench to resume it."
+        )
     with Lease(run) as lease, open_backend(run.record, how, run.source) as backend:
         driver = Driver(run, strategy_for(run.record), backend, lease, secrets, progress)
         if how.retry_failed:

@@ -74,7 +74,7 @@ def result_of(run: StoredRun) -> RunResult:
         state=state,
         ok=conclusion.ok and state != "cancelled",
         variants=[VariantResult.of(side, comparisons.get(name)) for name, side in sides.items()],
-        notes=list(_notes(sides)),
+        notes=[*_notes(sides), *_unknown_settings_note(run)],
         answer=[*conclusion.answer, *_health_so_far(sides)],
         findings=dict(conclusion.findings),
     )
@@ -85,6 +85,14 @@ def _health_so_far(sides: Mapping[str, Side]) -> Iterator[str]:
         for trial in side.trials:
             if trial.state in ("running", "queued") and is_watched(trial, side.variant.settings):
                 yield from health_lines(trial, side.variant.settings)
+
+
+def _unknown_settings_note(run: StoredRun) -> Iterator[str]:
+    if names := run.record.unknown_settings:
+        yield (
+            f"This run uses {', '.join(names)}, which this slicebench does not know and has passed over. The version "
+            f"that wrote it ({run.record.slicebench}) may judge it differently."
+        )
 
 
 def _notes(sides: Mapping[str, Side]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from benchmarks.spec.flag_edits import FlagEdits, OwnBundleOrItsFlags, XlaFlags
 from benchmarks.spec.mesh import MeshKeys
 from benchmarks.spec.soak import SoakKeys
 from benchmarks.spec.trainers import TrainerKeys
-from runner.accelerators import find_accelerator
+from runner.accelerators import Accelerator, find_accelerator
 from runner.settings import Cluster, Count, Pathways, Positive, Section, Text
 from runner.workload import Framework, FromSecret
 from xla_flags.routing import Role
@@ -46,8 +46,8 @@ class PathwaysSettings(Pathways):
     """Params that apply under Pathways alone, over `params`."""
 
 
-class Settings(TrainerKeys, MeshKeys, SoakKeys, EstimateKeys):
-    """All that can differ between variants."""
+class VariantKeys(TrainerKeys, MeshKeys, SoakKeys, EstimateKeys):
+    """The recipe keys that can differ between variants."""
 
     trainer: TrainerName | None = None
     """By default `command` if there is one, `maxtext` if there is a model, and else `builtin`."""
@@ -112,7 +112,18 @@ class Settings(TrainerKeys, MeshKeys, SoakKeys, EstimateKeys):
         return pattern
 
 
-class Recipe(Settings, ExperimentKeys):
+class Settings(VariantKeys):
+    """The settings of one variant, once they are resolved. This is what the store holds."""
+
+    unknown_hardware: Any = Field(None, exclude=True)
+    """An Accelerator with the size that a stored run gave, if this version does not know its `accelerator`."""
+
+    @property
+    def hardware(self) -> Accelerator:
+        return self.unknown_hardware or find_accelerator(self.accelerator)
+
+
+class Recipe(VariantKeys, ExperimentKeys):
     """What to measure: base settings, and a matrix over them."""
 
     name: Text | None = None

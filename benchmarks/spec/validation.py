@@ -30,7 +30,7 @@ def problems_in(layer: Layer, model: type[BaseModel]) -> list[str]:
     try:
         model.model_validate(layer.data)
     except ValidationError as invalid:
-        by_path = {_path(error, layer.data): error for error in reversed(invalid.errors())}
+        by_path = {path_of_error(error, layer.data): error for error in reversed(invalid.errors())}
         in_file_order = sorted(by_path, key=lambda path: layer.lines.get(path, 0))
         return [*layer.problems, *(layer.problem(path, _message(by_path[path], path, model)) for path in in_file_order)]
     return list(layer.problems)
@@ -44,7 +44,7 @@ def validated(data: dict[str, Any], model: type[M]) -> M:
         raise InputError(*problems_in(Layer(data, "the settings, once merged"), model)) from None
 
 
-def _path(error: ErrorDetails, data: Any) -> KeyPath:
+def path_of_error(error: ErrorDetails, data: Any) -> KeyPath:
     """The error's location, without the parts that name a branch of a union."""
     path: list[str | int] = []
     for part in error["loc"]:

@@ -1,4 +1,4 @@
-"""What the store holds, format version 1. Add a field only with a default, and never change one's meaning."""
+"""What the store holds. Add a field only with a default, and never change the meaning of one. See formats.py."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,14 +10,12 @@ from benchmarks.planning.trials import RunIdentity
 from benchmarks.planning.variant import Record, Variant
 from runner.events import Cursor, Ended, Exited, Gap, Interrupted, Started
 
-FORMAT = 1
-
 FinalState = Literal["succeeded", "failed", "invalid", "stalled", "cancelled", "lost"]
 State = Literal["pending", "queued", "running"] | FinalState
 
 
 class Versioned(Record):
-    format: int = FORMAT
+    format: int = 1
 
 
 class Experiment(Record):
@@ -44,6 +42,16 @@ class RunRecord(Versioned, RunIdentity):
     max_parallel: int | None = None
     max_chips: int | None = None
     experiment: Experiment | None = None
+    unknown: dict[str, Any] = Field(default_factory=dict, exclude=True)
+    """The stored keys that this version does not know."""
+
+    @property
+    def unknown_settings(self) -> list[str]:
+        """The names of all that the run uses and this version does not know."""
+        names = dict.fromkeys(self.unknown)
+        for variant in self.variants:
+            names.update(dict.fromkeys(variant.unknown))
+        return list(names)
 
 
 class Amendment(Versioned):

@@ -13,15 +13,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
-
 from benchmarks.errors import InputError
 from benchmarks.planning.variant import Variant
 from benchmarks.spec.layers import merged, site_layers
 from benchmarks.spec.trainers import Source
+from benchmarks.store.formats import NewerFormatError, decode, encode
 from benchmarks.store.objects import Objects, open_objects
 from benchmarks.store.records import (
-    FORMAT,
     AddedVariant,
     Amendment,
     Cancellation,
@@ -50,7 +48,7 @@ class Shelf:
         self.objects, self.key = objects, key
 
     def write(self, name: str, record: Versioned) -> bool:
-        return self.objects.create(f"{self.key}/{name}", record.model_dump_json().encode())
+        return self.objects.create(f"{self.key}/{name}", encode(record))
 
     def read(self, name: str, kind: type[R]) -> R | None:
         data = self.objects.read(f"{self.key}/{name}")
@@ -58,14 +56,11 @@ class Shelf:
             return None
         where = f"{self.objects.place}/{self.key}/{name}"
         try:
-            record = kind.model_validate_json(data)
-        except ValidationError:
-            record = None
-        if (record.format if record else _format_of(data)) > FORMAT:
-            raise InputError(f"{where} was written by a newer slicebench. Upgrade to read it.")
-        if record is None:
-            raise Damaged(f"{where} is damaged.")
-        return record
+            return decode(data, kind)
+        except NewerFormatError:
+            raise InputError(f"{where} was written by a newer slicebench. Upgrade to read it.") from None
+        except ValueError:
+            raise Damaged(f"{where} is damaged.") from None
 
     def names(self, folder: str) -> list[str]:
         return self.objects.names(f"{self.key}/{folder}")
@@ -238,10 +233,3 @@ def _source_key(sha256: str | None) -> str:
 
 def _diff_key(source: Source) -> str:
     return f"sources/{source.sha256}-{source.commit}.diff"
-
-
-def _format_of(data: bytes) -> int:
-    try:
-        return int(json.loads(data)["format"])
-    except (ValueError, KeyError, TypeError):
-        return FORMAT

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from benchmarks.errors import InputError
+from benchmarks.store.formats import encode
 from benchmarks.supervision.supervisor import Supervisor, rights_for
 from runner.jobset import Manifest
 from runner.jobset.pods import MANAGED_BY, env_list, image_fields, literal, pod_field, volume_source
@@ -121,7 +122,7 @@ class _Maker:
         record = self.supervisor.record
         if self.supervisor.secret_names:  # a short one is not masked in it
             record = record.model_copy(update={"command_line": ()})
-        text = record.model_dump_json()
+        text = encode(record).decode()
         if len(text.encode()) > _MOST_IN_A_CONFIG_MAP:
             raise InputError(f"The recipe's {len(record.variants)} variants do not fit a ConfigMap. Split the matrix.")
         # A kubelet may serve a deleted ConfigMap to pods of a new one with its name: kubernetes/kubernetes#119733.
