@@ -17,6 +17,7 @@ from benchmarks.cli.options import (
     store_option,
 )
 from benchmarks.planning.plan import make_plan
+from benchmarks.planning.snapshots import with_snapshots
 from benchmarks.planning.variant import Variant
 from benchmarks.runs.checking import Checked, check_plan
 from benchmarks.runs.compiler_checks import CompilerChecks
@@ -49,7 +50,7 @@ def check(recipe: str, **options: Any) -> None:
     """
     if options["python"] and not options["with_model"]:
         raise click.UsageError("--python is for --compile. Add that, or leave it out.")
-    plan = make_plan(request_from(recipe, options))
+    plan = with_snapshots(make_plan(request_from(recipe, options)))
 
     def compiled(variant: Variant, libtpu: str | None) -> Compiled:
         return compile_model(variant, plan.secrets, libtpu, options["python"], options["compile_time_limit"])

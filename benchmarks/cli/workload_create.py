@@ -27,7 +27,7 @@ from benchmarks.errors import InputError
 from benchmarks.planning.exports import find_export
 from benchmarks.planning.plan import Plan, Request, make_plan
 from benchmarks.planning.shell import with_shell_command
-from benchmarks.planning.snapshots import taken_archive
+from benchmarks.planning.snapshots import taken_archive, with_snapshots
 from benchmarks.planning.trials import RunIdentity, Trial, workload_for
 from benchmarks.runs.preparing import prepare
 from benchmarks.runs.users import current_user
@@ -95,7 +95,7 @@ def _create(options: Options, framework: Framework) -> None:
     _warn_of_unread_flags(options["command"] or "", request, framework)
     mounts = storage_layers(cluster, options["storage"], options["dry_run"])
     if additions := [*mounts, *appending_layers(options, settings)]:
-        plan = make_plan(replace(request, overrides=[*request.overrides, *additions]))
+        plan = with_snapshots(make_plan(replace(request, overrides=[*request.overrides, *additions])))
 
     workload = _workload(plan, options)
     manifest = jobset(workload)

@@ -11,7 +11,6 @@ from benchmarks.errors import InputError
 from benchmarks.planning.edits import edits_in
 from benchmarks.planning.matrix import cell_name
 from benchmarks.planning.secrets import Secrets
-from benchmarks.planning.snapshots import take_snapshot
 from benchmarks.planning.soak import with_soak_keys_applied
 from benchmarks.planning.variant import Variant, flags_for, target_of
 from benchmarks.spec.layers import Layer, merged
@@ -35,7 +34,6 @@ class Resolver:
     secrets: Secrets
     use_site_cluster: bool
     _edits: dict[int, list[Edit]] = field(default_factory=dict)
-    _snapshots: dict[Source, Source] = field(default_factory=dict)
 
     def variant(self, axes: dict[str, Any], layers: Sequence[Layer], edits: Sequence[Edit]) -> Variant:
         data = {key: value for key, value in merged(layer.data for layer in layers).items() if key in _KEPT}
@@ -75,7 +73,7 @@ class Resolver:
         )
 
     def _with_paths(self, settings: Settings, layers: Sequence[Layer]) -> Settings:
-        """Paths on this machine are made absolute, and `source` becomes its snapshot."""
+        """Paths on this machine are made absolute, and `source` takes its long form."""
         changes: dict[str, Any] = {}
         is_here = not settings.cluster.is_named
         if is_here and settings.python and "/" in settings.python:
@@ -86,10 +84,7 @@ class Resolver:
             changes["output_dir"] = str(Path(folder).absolute()) if settings.source else folder
         if source := settings.source:
             source = Source(folder=source) if isinstance(source, str) else source
-            source = source.model_copy(update={"folder": _from_its_recipe(source.folder, "source", layers)})
-            if source not in self._snapshots:
-                self._snapshots[source] = take_snapshot(source)
-            changes["source"] = self._snapshots[source]
+            changes["source"] = source.model_copy(update={"folder": _from_its_recipe(source.folder, "source", layers)})
         return settings.model_copy(update=changes) if changes else settings
 
     def _edits_in(self, layer: Layer) -> list[Edit]:

@@ -8,12 +8,13 @@ import re
 import subprocess
 import tarfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from benchmarks.errors import InputError
+from benchmarks.planning.plan import Plan
 from benchmarks.planning.secrets import is_secret
 from benchmarks.spec.trainers import Source
 
@@ -41,6 +42,21 @@ TAKEN: dict[tuple[str | None, str | None], Snapshot] = {}
 def taken_archive(sha256: str) -> bytes:
     """For a back end that is used with no store."""
     return next(snapshot.compressed for key, snapshot in TAKEN.items() if key[0] == sha256)
+
+
+def with_snapshots(plan: Plan) -> Plan:
+    """Take a snapshot of each `source`, and return the plan with what was found in its variants."""
+    taken: dict[Source, Source] = {}
+    variants = []
+    for variant in plan.variants:
+        source = variant.settings.source
+        if isinstance(source, Source):
+            if source not in taken:
+                taken[source] = take_snapshot(source)
+            settings = variant.settings.model_copy(update={"source": taken[source]})
+            variant = variant.model_copy(update={"settings": settings})
+        variants.append(variant)
+    return replace(plan, variants=variants)
 
 
 def take_snapshot(source: Source) -> Source:

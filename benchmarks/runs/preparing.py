@@ -6,6 +6,7 @@ from benchmarks.errors import InputError
 from benchmarks.loop.progress import Progress
 from benchmarks.planning.checks import Finding, is_only_on_paper, static_findings
 from benchmarks.planning.plan import Plan, Request, make_plan
+from benchmarks.planning.snapshots import with_snapshots
 
 _MOST_WARNINGS = 20
 
@@ -26,7 +27,7 @@ def prepare(
     store: str | None = None,
 ) -> Plan:
     """`libtpu` and `store` are for choosing the compiler."""
-    plan = make_plan(request)
+    plan = with_snapshots(make_plan(request))
     if any(map(is_only_on_paper, plan.variants)):
         raise NothingToRun(
             f"{plan.name} describes a model in estimate.architecture, and no trainer for it, so there is nothing to "
