@@ -12,6 +12,7 @@ from benchmarks.store.lease import driver_of
 from benchmarks.store.runs import Store
 from benchmarks.supervision.manifests import SCHEDULE_LABEL
 from tests.conftest import FAKE_TRAINER
+from tests.released.json_keys import with_released_keys
 
 NEVER = "0 0 29 2 *"
 PATIENCE_S = 400
@@ -64,7 +65,7 @@ class Site:
         return self.until(f"the end of {job}", end)
 
     def schedule(self, verb, *args):
-        return self.cli.json("schedule", verb, *args, *self.where)
+        return with_released_keys(f"schedule {verb}", self.cli.json("schedule", verb, *args, *self.where))
 
     def trials(self, run_id, store=None):
         return self.cli.json("show", run_id, "--store", store or self.store)["variants"][0]["trials"]
@@ -228,7 +229,7 @@ def test_a_schedule_made_again_does_not_count_the_old_ones_jobs(site, cli, clust
     set_finalizers("example.com/slow-collector")
     try:
         site.schedule("delete", "nightly")
-        assert cli.json(*create)["last_run"] is None
+        assert with_released_keys("schedule create", cli.json(*create))["last_run"] is None
         assert site.schedule("trigger", "nightly")["run"] != old["run"]
     finally:
         set_finalizers()

@@ -9,6 +9,7 @@ from google.cloud.storage import Client
 
 from benchmarks.runs.buckets import ensure_bucket
 from tests.cluster.proxy import Proxy, refuse
+from tests.released.json_keys import with_released_keys
 
 RECIPE = ("recipe", "pw_mcjax_benchmark_recipe")
 NO_KUEUE = ("--set=cluster.queue=null", "--set=cluster.priority=null")
@@ -37,7 +38,7 @@ def names(cli, where):
 def test_a_workloads_life(cli, create, where, names, monkeypatch):
     exporting = "export XLA_FLAGS='--xla_a=1 --xla_b=2' && echo \"$XLA_FLAGS\" '$(HOME) $$' {x,y}"
     create("run-1", exporting, "--remove-xla-flag=xla_a")
-    create("run-10", "exit 7")
+    with_released_keys("workload create", json.loads(create("run-10", "exit 7", "--json").stdout))
     monkeypatch.setenv("LOGNAME", "other")
     create("run-100", "sleep 600", "-tgps", "1")
     no_queue = create("queued", "true", "--set=cluster.queue=multislice-queue", status=2)
@@ -48,7 +49,10 @@ def test_a_workloads_life(cli, create, where, names, monkeypatch):
     cli("workload", "wait", "run-100", *where, "--timeout=1", status=124)
     assert cli("workload", "logs", "run-1", *where, "-f").stdout == "--xla_b=2 $(HOME) $$ x y\n"
     cli("workload", "list", *where, "--wait-for-job-completion=run-1", "--timeout=120")
-    assert cli.json("workload", "wait", "--workload=run-10", *where, "--timeout=120", status=125)["exit_code"] == 7
+    failed = cli.json("workload", "wait", "--workload=run-10", *where, "--timeout=120", status=125)
+    assert with_released_keys("workload wait", failed)["exit_code"] == 7
+    with_released_keys("workload list", cli.json("workload", "list", *where))
+    with_released_keys("workload logs", cli.json("workload", "logs", "run-1", *where))
     cli("workload", "wait", "run-1", *where, "--timeout=0")
     assert names("--filter-by-status=FINISHED") == ["run-1", "run-10"]
     assert names("--filter-by-status=FAILED") == ["run-10"]
@@ -57,7 +61,8 @@ def test_a_workloads_life(cli, create, where, names, monkeypatch):
     assert "no workload run " in cli.refusal("workload", "delete", *where, "--filter-by-job=run", "--force")
     cli("workload", "delete", *where, "--workload=run-1")
     assert "--force" in cli.refusal("workload", "delete", *where, "--mine")
-    assert cli.json("workload", "delete", *where, "--mine", "--dry-run")["workloads"] == ["run-100"]
+    would_delete = cli.json("workload", "delete", *where, "--mine", "--dry-run")
+    assert with_released_keys("workload delete", would_delete)["workloads"] == ["run-100"]
     assert names() == ["run-10", "run-100"]
     cli("workload", "delete", *where, "--mine", "--force")
     assert names() == ["run-10"]
@@ -146,7 +151,8 @@ def test_the_recipe_makes_its_bucket_and_deletes_only_its_users_workloads(cli, c
     assert "port-forward" in cli("recipe", "pw_headless_mode", *flags, f"--user={alice}").stderr
     assert len(names("--filter-by-status=QUEUED")) == 4
 
-    deleted = cli.json(*RECIPE, *where, f"--user={alice}", "--delete")["workloads"]
+    printed = cli.json(*RECIPE, *where, f"--user={alice}", "--delete")
+    deleted = with_released_keys("recipe --delete", printed)["workloads"]
     assert [name.partition("-")[0] for name in deleted] == ["hers", "hers"]
     assert names() == [f"{alice}-headless", "his"]
 
