@@ -11,7 +11,7 @@ test% test bench: export TPU_SKIP_MDS_QUERY = 1
 test% test bench: export NO_GCE_CHECK = true
 
 .PHONY: run install test lint test-cluster test-install test-libtpu test-gcs test-browser test-maxtext \
-	cluster-up cluster-down bench pins
+	collect-libtpu cluster-up cluster-down bench pins
 
 run: .venv/installed
 	@$(BIN)/python -m benchmarks.recipes.pw_mcjax_benchmark_recipe $(ARGS)
@@ -30,6 +30,12 @@ lint: .venv/installed-dev
 # These need more than Python, or more than a few minutes: see docs/architecture.md.
 test-install test-libtpu test-gcs test-browser test-maxtext: test-%: .venv/installed-dev
 	$(BIN)/pytest -q tests/$*
+
+# pytest fails on an import error, and when it collects no test.
+collect-libtpu: .venv/installed-dev
+	$(BIN)/pytest -q --collect-only tests/libtpu
+	@echo "NOT RUN: the tests above were only collected. They need libtpu, which not every package registry serves."
+	@echo "Where pip can install libtpu, run them with: make test-libtpu"
 
 test-cluster: .venv/installed-dev
 	$(TESTBED) run -- $(BIN)/pytest -q -n 3 --dist worksteal tests/cluster

@@ -14,7 +14,7 @@ jobs:
       fail-fast: false
       matrix:
         python: ["3.11"]
-        targets: [lint test, test-install test-libtpu test-browser]
+        targets: [lint test, test-install test-browser]
         include:
           - {python: "3.12", targets: test-maxtext}
           - {python: "3.15", targets: test}
@@ -28,6 +28,21 @@ jobs:
           cache: pip
           cache-dependency-path: constraints.txt
       - run: make ${{ matrix.targets }}
+
+  libtpu:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          # MaxText needs 3.12. The last version is the one that runs the tests.
+          python-version: |
+            3.12
+            3.11
+          cache: pip
+          cache-dependency-path: constraints.txt
+      - run: make test-libtpu
 
   cluster:
     runs-on: ubuntu-24.04

@@ -1,4 +1,4 @@
-"""The real libtpu. Two versions are installed into the user's cache (1.2 GB); results go to a cache of their own."""
+"""The real libtpu. Its versions are installed into the user's cache; results go to a cache of their own."""
 
 import subprocess
 import sys

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.maxtext.environment import LIBTPU_VERSION
 from xla_flags.compilers import find_libtpu
 
 SLICEBENCH = Path(__file__).parents[2] / "slicebench.py"
@@ -28,7 +29,7 @@ TINY = {
 def check(cli, maxtext_python, offline):
     def check(params, status=0):
         recipe = cli.recipe(trainer="maxtext", accelerator="v6e-4", params=TINY | params)
-        libtpu = find_libtpu(python=maxtext_python).library
+        libtpu = find_libtpu(LIBTPU_VERSION).library
         options = ("--compile", "--python", maxtext_python, "--libtpu", libtpu, "--json")
         return json.loads(offline(sys.executable, SLICEBENCH, "check", recipe, *options, status=status))["variants"][0]
 
