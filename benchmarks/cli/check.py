@@ -22,7 +22,9 @@ from benchmarks.planning.variant import Variant
 from benchmarks.runs.checking import Checked, check_plan
 from benchmarks.runs.compiler_checks import CompilerChecks
 from benchmarks.runs.model_compiles import TIME_LIMIT_S, Compiled, compile_model
+from benchmarks.runs.unchecked import Unchecked, unchecked_summaries
 from benchmarks.text import counted, printable
+from xla_flags.compilers import one_try_per_install
 
 _MOST_NAMES = 4
 
@@ -56,7 +58,8 @@ def check(recipe: str, **options: Any) -> None:
         return compile_model(variant, plan.secrets, libtpu, options["python"], options["compile_time_limit"])
 
     compilers = CompilerChecks(options["libtpu"], options["store"], say)
-    variants = list(check_plan(plan, compilers, say, compiled if options["with_model"] else None))
+    with one_try_per_install():
+        variants = list(check_plan(plan, compilers, say, compiled if options["with_model"] else None))
     if options["as_json"]:
         print_json({"variants": [it.model_dump(mode="json") for it in variants]})
     else:
@@ -76,7 +79,19 @@ def _lines(variants: Sequence[Checked]) -> Iterator[str]:
             yield from (f"  {line}" for line in variant.checks)
         if len(group) > _MOST_NAMES:
             yield f"and {len(group) - _MOST_NAMES:,} more variants with the same findings, which --json lists"
+        summarized = [unchecked.finding for unchecked in group[0].unchecked]
         for finding in group[0].findings:
-            yield f"{finding.severity.capitalize()}: {finding.message}".replace("\n", "\n  ")
+            if finding not in summarized:
+                yield f"{finding.severity.capitalize()}: {finding.message}".replace("\n", "\n  ")
         yield ""
+    yield from _unchecked_lines(variants)
     yield f"{sum(it.ok for it in variants):,} of {counted(len(variants), 'variant')} ok."
+
+
+def _unchecked_lines(variants: Sequence[Checked]) -> Iterator[str]:
+    by_variant: list[tuple[str, Unchecked]] = []
+    for variant in variants:
+        by_variant += [(variant.name, unchecked) for unchecked in variant.unchecked]
+    for summary in unchecked_summaries(by_variant):
+        yield f"Error: {summary}"
+        yield ""

@@ -89,6 +89,7 @@ def tune(recipe: str, trials: int | None, chip_hours: float | None, output: Path
       slicebench flags tune llama.yaml --context my-gke --chip-hours 500 -o llama-tuned.yaml
     """
     from benchmarks.experiments.tuning import design
+    from xla_flags.compilers import one_try_per_install
 
     if output and not os.access(output.parent, os.W_OK):
         raise InputError(f"--output {output}: its folder is missing or cannot be written. Choose another.")
@@ -99,7 +100,8 @@ def tune(recipe: str, trials: int | None, chip_hours: float | None, output: Path
         return design(plan, _libtpu_for(plan, options), str(output.absolute()) if output else None, say)
 
     for_check = options["libtpu"] if options["check"] else None  # it screens points either way
-    execute(request, {**options, "libtpu": for_check}, _with_cost(designed), after=write_winner)
+    with one_try_per_install():
+        execute(request, {**options, "libtpu": for_check}, _with_cost(designed), after=write_winner)
 
 
 def _libtpu_for(plan: Plan, options: Options) -> str | None:
@@ -135,12 +137,14 @@ def _with_cost(design: Design) -> Design:
 
 def _bisect_by_check(request: Request, only: tuple[str, ...], options: Options) -> None:
     from benchmarks.experiments.bisection import design_by_check
+    from xla_flags.compilers import one_try_per_install
 
     if options["dry_run"]:
         raise InputError("--by check runs no trials, so --dry-run has nothing to print. Drop it.")
     store = Store(options["store"])
     plan = prepare(request, Messages())
-    plan, experiment = design_by_check(plan, only, _libtpu_for(plan, options), say)
+    with one_try_per_install():
+        plan, experiment = design_by_check(plan, only, _libtpu_for(plan, options), say)
     record = new_record(plan, options["run_id"], store, experiment)
     run = store.create(record) or same_run(store, record)
     assert run

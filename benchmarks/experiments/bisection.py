@@ -58,7 +58,10 @@ def design_by_check(
         result = compiler_result(subsets.variant(positions), libtpu)
         if result.status == "not_checked":
             reasons = (it.message for it in result.findings if it.kind == "not_checked")
-            raise InputError(f"The compiler cannot answer: {' '.join(reasons)} Bisect with trials: --by failure.")
+            raise InputError(
+                f"The compiler cannot answer: {' '.join(reasons)} The flags of {plan.name} are left unchecked. "
+                "Bisect with trials: --by failure."
+            )
         return result.status == "refused"
 
     # Each refusal takes the compiler a search of its own, so start from the flags that the first one names.

@@ -40,7 +40,14 @@ class Screen:
         return self._refused[flags]
 
     def caveat(self) -> str | None:
-        result = _compiled(self._base, self._libtpu)
+        from xla_flags.compilers import one_try_per_install
+
+        with one_try_per_install() as failed_installs:
+            reported = list(failed_installs.values())  # With --check, the command has already given these reasons.
+            result = _compiled(self._base, self._libtpu)
+        if failure := next((finding for finding in result.findings if finding.is_failed_install), None):
+            unchecked = "No point can be checked with a compiler, so the TPU flags of every point are left unchecked."
+            return unchecked if failure.message in reported else f"{unchecked} {failure.message}"
         why = " ".join(it.message for it in result.findings if it.severity == "error")
         if result.status == "refused":
             return f"{result.compiler} refuses the baseline's own flags, so points are not skipped for that: {why}"

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+from pydantic import Field
+
 from benchmarks.estimator import EstimateError
 from benchmarks.estimator.memory import memory_of
 from benchmarks.planning.checks import Finding, is_only_on_paper, static_findings
@@ -10,6 +12,7 @@ from benchmarks.planning.plan import Plan
 from benchmarks.planning.variant import Record, Variant
 from benchmarks.runs.compiler_checks import Answer, CompilerChecks
 from benchmarks.runs.model_compiles import Compiled
+from benchmarks.runs.unchecked import Unchecked
 from benchmarks.text import figure
 from benchmarks.trainers.registry import trainer_of
 from runner.chips import GIB
@@ -33,6 +36,8 @@ class Checked(Record):
     compiled_memory_gib: float | None = None
     checks: list[str]
     """What was checked and how, and what was not."""
+    unchecked: list[Unchecked] = Field(default=[], exclude=True)
+    """These checks needed a libtpu that could not be installed. JSON has them in `findings`."""
 
 
 def check_plan(
@@ -55,6 +60,7 @@ class _Report:
     def __init__(self, variant: Variant, findings: list[Finding]) -> None:
         self.variant, self.findings = variant, findings
         self.checks: list[str] = []
+        self.unchecked: list[Unchecked] = []
         self.answer: Answer | None = None
         self.estimated_gib: float | None = None
         self.compiled_gib: float | None = None
@@ -78,6 +84,8 @@ class _Report:
         self.answer = answer = compilers.answer(self.variant)
         self.checks.append(f"flags: {answer.line}")
         self.findings += answer.findings
+        if answer.unchecked:
+            self.unchecked.append(answer.unchecked)
         if answer.leaves_doubt:
             self.findings += [it for it in static_findings(self.variant) if it not in self.findings]
 
@@ -110,6 +118,9 @@ class _Report:
         say(f"Compiling the model of {self.variant.name}")
         compiled = compile_model(self.variant, self.answer.choice.libtpu)
         self.findings += [compiled.finding] if compiled.finding else []
+        if compiled.unchecked:
+            self.unchecked.append(compiled.unchecked)
+            self.checks.append("model: not compiled, because libtpu could not be installed")
         if compiled.bytes_per_chip:
             self.compiled_gib = compiled.bytes_per_chip / GIB
             self.checks.append(f"model: {figure(self.compiled_gib, 3)} GiB a chip, compiled by {compiled.compiler}")
@@ -124,4 +135,5 @@ class _Report:
             estimated_memory_gib=self.estimated_gib,
             compiled_memory_gib=self.compiled_gib,
             checks=self.checks,
+            unchecked=self.unchecked,
         )

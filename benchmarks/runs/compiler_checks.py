@@ -8,6 +8,7 @@ from benchmarks.experiments.compiling import compiler_result
 from benchmarks.planning.checks import Finding
 from benchmarks.planning.variant import Variant
 from benchmarks.runs.compiler_choice import Choice, Chooser
+from benchmarks.runs.unchecked import Unchecked
 from xla_flags import PlacedFlag, compilers
 from xla_flags.routing import platform_of
 
@@ -23,6 +24,7 @@ class Answer:
     """Options to add to the command line."""
     blocks: bool
     """It is a refusal by the compiler that the run would use."""
+    unchecked: Unchecked | None = None
 
     @property
     def leaves_doubt(self) -> bool:
@@ -56,6 +58,7 @@ def _explained(result: compilers.Result, choice: Choice, flags: Sequence[PlacedF
     by_text = {flag.text: flag for flag in flags}
     fix, advice = _fix(result.fix, by_text) if result.fix else ((), "")
     findings = []
+    unchecked = None
     for found in result.findings:
         message = _message(found, result.compiler, by_text)
         if found.severity == "error" and found.kind != "not_checked":
@@ -63,10 +66,13 @@ def _explained(result: compilers.Result, choice: Choice, flags: Sequence[PlacedF
             if doubt:
                 message += f"\nThis may not be the image's compiler, so it does not block `run`. {doubt}."
         findings.append(Finding(severity=found.severity, message=message, flags=found.flags))
+        if found.is_failed_install:
+            unchecked = Unchecked("the TPU flags", found.message, findings[-1])
     if doubt and result.ok and flags:
         message = f"{result.compiler} accepts the flags, but may not be the image's compiler. {doubt}."
         findings.append(Finding(severity="warning", message=message))
-    return Answer(result, choice, tuple(findings), fix, blocks=result.status == "refused" and not doubt)
+    blocks = result.status == "refused" and not doubt
+    return Answer(result, choice, tuple(findings), fix, blocks, unchecked)
 
 
 def _message(found: compilers.Finding, compiler: str, by_text: dict[str, PlacedFlag]) -> str:

@@ -76,13 +76,15 @@ def admit(plan: Plan, record: RunRecord, store: Store, backend: Backend, progres
 
 
 def resume(run: StoredRun, progress: Progress, how: How, secrets: Secrets | None = None) -> None:
+    from xla_flags.compilers import one_try_per_install  # A tuning asks the compiler about each point.
+
     secrets = Secrets() if secrets is None else secrets
     if run.record.unknown_settings and (how.retry_failed or not run.is_cancelled()):
         raise InputError(
             f"The run {run.record.id} uses {', '.join(run.record.unknown_settings)}, which this slicebench does not "
             "know. Upgrade slicebench to resume it."
         )
-    with Lease(run) as lease, open_backend(run.record, how, run.source) as backend:
+    with one_try_per_install(), Lease(run) as lease, open_backend(run.record, how, run.source) as backend:
         driver = Driver(run, strategy_for(run.record), backend, lease, secrets, progress)
         if how.retry_failed:
             driver.retry_failed()

@@ -9,9 +9,10 @@ from pathlib import Path
 from benchmarks.planning.checks import Finding
 from benchmarks.planning.secrets import Secrets
 from benchmarks.planning.variant import Variant
+from benchmarks.runs.unchecked import Unchecked
 from benchmarks.trainers.base import Place, filled_in
 from benchmarks.trainers.registry import trainer_of
-from xla_flags.compilers import NotCheckedError, compile_environment, find_libtpu
+from xla_flags.compilers import InstallError, NotCheckedError, compile_environment, find_libtpu
 from xla_flags.compilers.pythons import Python, find_python
 
 TIME_LIMIT_S = 1800
@@ -29,6 +30,7 @@ class Compiled:
     compiler: str | None = None
     bytes_per_chip: int | None = None
     finding: Finding | None = None
+    unchecked: Unchecked | None = None
 
 
 def compile_model(
@@ -44,7 +46,10 @@ def compile_model(
         found = find_python(python or (own if own and shutil.which(own) else None))
         return _compile(variant, secrets, libtpu, found, time_limit_s)
     except (NotCheckedError, OSError) as error:
-        return Compiled(finding=Finding(severity="error", message=f"The model was not compiled: {error}"))
+        finding = Finding(severity="error", message=f"The model was not compiled: {error}")
+        if isinstance(error, InstallError):
+            return Compiled(finding=finding, unchecked=Unchecked("the model's compile", str(error), finding))
+        return Compiled(finding=finding)
 
 
 def _compile(variant: Variant, secrets: Secrets, choice: str | None, python: Python, time_limit_s: float) -> Compiled:

@@ -44,17 +44,25 @@ def prepare(
 
 def _ask_compilers(plan: Plan, progress: Progress, libtpu: str | None, store: str | None) -> None:
     from benchmarks.runs.compiler_checks import CompilerChecks
+    from benchmarks.runs.unchecked import Unchecked, unchecked_summaries
+    from xla_flags.compilers import one_try_per_install
 
     checks = CompilerChecks(libtpu, store, progress.say)
+    with one_try_per_install():
+        answers = [checks.answer(variant) for variant in plan.variants]
     blocks: dict[Finding, bool] = {}
-    for variant in plan.variants:
-        answer = checks.answer(variant)
+    unchecked: list[tuple[str, Unchecked]] = []
+    for variant, answer in zip(plan.variants, answers, strict=True):
         for finding in answer.findings:
             blocks[finding] = blocks.get(finding, False) or (answer.blocks and finding.severity == "error")
+        if answer.unchecked:
+            del blocks[answer.unchecked.finding]
+            unchecked.append((variant.name, answer.unchecked))
         if answer.leaves_doubt:
             said = set(static_findings(variant, with_known_refusals=False))
             blocks |= {finding: False for finding in static_findings(variant) if finding not in said}
-    _warn([finding.message for finding, is_fatal in blocks.items() if not is_fatal], progress)
+    warnings = [finding.message for finding, is_fatal in blocks.items() if not is_fatal]
+    _warn([*unchecked_summaries(unchecked), *warnings], progress)
     if refusals := [finding.message for finding, is_fatal in blocks.items() if is_fatal]:
         raise Refused(*refusals)
 

@@ -9,7 +9,7 @@ from xla_flags.compilers.cache import recall, remember, stamp
 from xla_flags.compilers.diagnosis import diagnose
 from xla_flags.compilers.libtpu import Libtpu, find_libtpu
 from xla_flags.compilers.pythons import Python, find_python
-from xla_flags.compilers.results import Finding, NotCheckedError, Result, cached_result
+from xla_flags.compilers.results import Finding, InstallError, NotCheckedError, Result, cached_result
 from xla_flags.errors import FlagError
 from xla_flags.routing import Channel, variable_value
 
@@ -89,4 +89,5 @@ def _given(channel: Channel, texts: Iterable[str]) -> list[GivenFlag]:
 
 
 def _not_checked(compiler: str, method: str, why: object) -> Result:
-    return Result(compiler, method, (Finding("not_checked", str(why)),))
+    finding = Finding("not_checked", str(why), is_failed_install=isinstance(why, InstallError))
+    return Result(compiler, method, (finding,))

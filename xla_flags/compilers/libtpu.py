@@ -8,13 +8,17 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib import metadata, util
 from pathlib import Path
 
 from xla_flags.compilers.cache import cache_folder, recall, remember, stamp
+from xla_flags.compilers.pip_errors import failure_reason
 from xla_flags.compilers.pythons import Python, find_python
-from xla_flags.compilers.results import NotCheckedError
+from xla_flags.compilers.results import InstallError, NotCheckedError
 from xla_flags.errors import FlagError
 
 _VERSION = re.compile(r"\d+(?:\.\d+)+(?:\.\*|[a-z0-9.+]*)", re.ASCII)
@@ -22,6 +26,7 @@ _LIBRARY = "libtpu/libtpu.so"
 _INSTALL_LIMIT_S = 900
 
 _log = logging.getLogger(__name__)
+_failed_installs: ContextVar[dict[str, str]] = ContextVar("failed_installs")
 
 
 @dataclass(frozen=True)
@@ -34,20 +39,29 @@ class Libtpu:
         return f"libtpu {self.version}" if self.version else f"libtpu of unknown version at {self.library}"
 
 
+@contextmanager
+def one_try_per_install() -> Iterator[dict[str, str]]:
+    """Within this block, a version of libtpu that could not be installed is not tried again by this thread.
+
+    A command enters it once, so the next command in the same process tries again. A block within another shares the
+    outer block's failures. It yields the reasons for the failures so far, by version.
+    """
+    token = _failed_installs.set(_failed_installs.get({}))
+    try:
+        yield _failed_installs.get()
+    finally:
+        _failed_installs.reset(token)
+
+
 def find_libtpu(choice: str | Path | None = None, *, python: str | Path | None = None) -> Libtpu:
     """`choice` is a version, a series such as 0.0.42.*, or the path of libtpu.so or of a folder that holds it.
 
     With no choice it is the one that JAX would load, else the version that the installed jax asks for.
-    Raises FlagError for a choice that means nothing, and NotCheckedError when the version cannot be installed.
+    Raises FlagError for a choice that means nothing, and InstallError when the version cannot be installed.
     """
     choice = choice or os.environ.get("TPU_LIBRARY_PATH") or _default(find_python(python))
     if isinstance(choice, str) and _VERSION.fullmatch(choice):
-        try:
-            return _cached(choice) or _install(choice)
-        except OSError as error:
-            raise NotCheckedError(
-                f"libtpu {choice} could not be installed: {error}. Set SLICEBENCH_CACHE to a folder with 2 GB free."
-            ) from error
+        return _of_version(choice)
     return _at(Path(choice).expanduser())
 
 
@@ -90,6 +104,21 @@ def _at(path: Path) -> Libtpu:
     return Libtpu(library, next((package.version for package in packages if library.match(_LIBRARY)), None))
 
 
+def _of_version(wanted: str) -> Libtpu:
+    failures = _failed_installs.get({})
+    if wanted in failures:
+        raise InstallError(failures[wanted])
+    try:
+        return _cached(wanted) or _install(wanted)
+    except InstallError as error:
+        failures[wanted] = str(error)
+        raise
+    except OSError as error:
+        advice = "Set SLICEBENCH_CACHE to a folder with 2 GB free."
+        failures[wanted] = f"libtpu {wanted} could not be installed: {error}. {advice}"
+        raise InstallError(failures[wanted]) from error
+
+
 def _cached(wanted: str) -> Libtpu | None:
     libraries = (cache_folder() / "libtpu").glob(f"[0-9]*/{_LIBRARY}")
     matching = [library for library in libraries if _matches(library.parent.parent.name, wanted)]
@@ -119,7 +148,7 @@ def _install(wanted: str) -> Libtpu:
         try:
             target = _pip_install(wanted, staging, lock.fileno())
             if not (target / _LIBRARY).is_file():
-                raise NotCheckedError(f"The package libtpu {wanted} holds no libtpu.so. Choose another version.")
+                raise InstallError(f"The package libtpu {wanted} holds no libtpu.so. Choose another version.")
             destination = root / (_at(target).version or wanted)
             if not (destination / _LIBRARY).is_file():
                 shutil.rmtree(destination, ignore_errors=True)
@@ -151,11 +180,11 @@ def _pip_install(wanted: str, staging: Path, lock: int) -> Path:
             python = staging / "venv/bin/python"
         run(python, "-m", "pip", "install", *options, "--target", target, f"libtpu=={wanted}")
     except subprocess.TimeoutExpired as error:
-        raise NotCheckedError(f"libtpu {wanted} was not installed within {_INSTALL_LIMIT_S} s. Try again.") from error
+        raise InstallError(f"libtpu {wanted} was not installed within {_INSTALL_LIMIT_S} s. Try again.") from error
     except subprocess.CalledProcessError as error:
-        last_line = (error.stderr.strip() or error.stdout.strip()).rpartition("\n")[2]
-        raise NotCheckedError(
-            f"libtpu {wanted} could not be installed: {last_line.rstrip('.')}. "
+        reason = failure_reason(error.stderr.strip() or error.stdout)
+        raise InstallError(
+            f"libtpu {wanted} could not be installed: {reason}. "
             "Check the version and the network, or give the path of a libtpu.so. It exists for x86-64 Linux only."
         ) from error
     return target

@@ -12,12 +12,18 @@ class NotCheckedError(Exception):
     """The compiler could not be asked, or its answer says nothing about the flags."""
 
 
+class InstallError(NotCheckedError):
+    """A version of libtpu could not be installed."""
+
+
 @dataclass(frozen=True)
 class Finding:
     kind: Kind
     message: str
     flags: tuple[str, ...] = ()
     """As they were given. For a refusal, a set that causes it alone, and does not with any one left out."""
+    is_failed_install: bool = False
+    """The check was not made because libtpu could not be installed, and `message` says why."""
 
     @property
     def severity(self) -> Literal["error", "warning"]:
