@@ -7,7 +7,8 @@ import pytest
 
 from tests.conftest import ROOT
 
-STORE, RESULTS = ROOT / "tests/data/store-format-1", ROOT / "tests/data/store-format-1-results"
+STORE = ROOT / "tests/released/0.1/store"
+RESULTS = ROOT / "tests/released/0.1/results"
 
 
 @pytest.fixture
