@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from tests.conftest import ROOT
+from tests.released.stores import RELEASE, assert_holds
 
-STORE = ROOT / "tests/released/0.1/store"
-RESULTS = ROOT / "tests/released/0.1/results"
+STORE = RELEASE / "store"
+RESULTS = RELEASE / "results"
 
 
 @pytest.fixture
@@ -16,23 +16,15 @@ def store(cli):
     return shutil.copytree(STORE, cli.folder / "store")
 
 
-def assert_holds(now, then):
-    """Later versions may add keys, and reword sentences."""
-    if isinstance(then, dict):
-        for key in then.keys() - {"answer", "notes", "hint"}:
-            assert_holds(now[key], then[key])
-    elif isinstance(then, list):
-        for pair in zip(now, then, strict=True):
-            assert_holds(*pair)
-    else:
-        assert now == (pytest.approx(then) if isinstance(then, float) else then)
-
-
 @pytest.mark.parametrize("run", ["plain", "bisect", "soak"])
 def test_a_stored_run_gives_the_result_that_it_gave(cli, store, run):
     assert_holds(cli.json("show", run), json.loads((RESULTS / f"{run}.json").read_text()))
     assert "completed step: 4" in cli("logs", run).stdout
     assert run in cli("report", run, "--format", "markdown").stdout
+
+
+def test_a_stored_bisection_gives_the_answer_that_it_gave(cli, store):
+    assert cli.json("show", "bisect")["answer"] == json.loads((RESULTS / "bisect.json").read_text())["answer"]
 
 
 def test_damaged_summaries_are_rebuilt_from_their_chunks(cli, store):

@@ -1,0 +1,4 @@
+extends: killed.yaml
+name: auto
+repeats: auto
+max_repeats: 5

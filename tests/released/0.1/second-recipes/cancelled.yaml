@@ -1,0 +1,2 @@
+extends: trainer.yaml
+repeats: 2

@@ -1,0 +1,2 @@
+extends: trainer.yaml
+name: nightly
