@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
-TESTBED := $(BIN)/python -m tests.cluster.testbed
+TESTBED := $(BIN)/python -m tests.system.cluster.testbed
 
 # Compiling every installed module takes pip up to a minute; Python compiles and keeps the few that are used.
 unexport PYTHONDONTWRITEBYTECODE
@@ -29,16 +29,16 @@ lint: .venv/installed-dev
 
 # These need more than Python, or more than a few minutes: see docs/architecture.md.
 test-install test-libtpu test-gcs test-browser test-maxtext: test-%: .venv/installed-dev
-	$(BIN)/pytest -q tests/$*
+	$(BIN)/pytest -q tests/system/$*
 
 # pytest fails on an import error, and when it collects no test.
 collect-libtpu: .venv/installed-dev
-	$(BIN)/pytest -q --collect-only tests/libtpu
+	$(BIN)/pytest -q --collect-only tests/system/libtpu
 	@echo "NOT RUN: the tests above were only collected. They need libtpu, which not every package registry serves."
 	@echo "Where pip can install libtpu, run them with: make test-libtpu"
 
 test-cluster: .venv/installed-dev
-	$(TESTBED) run -- $(BIN)/pytest -q -n 3 --dist worksteal tests/cluster
+	$(TESTBED) run -- $(BIN)/pytest -q -n 3 --dist worksteal tests/system/cluster
 
 cluster-up cluster-down: cluster-%: .venv/installed-dev
 	$(TESTBED) $*

@@ -7,7 +7,7 @@ import math
 import random
 from collections.abc import Callable
 
-from benchmarks.results.shifts import Levels
+from benchmarks.verdicts.change_points import Levels
 
 HISTORIES, RUNS, NOISE, MARGIN = 1000, 60, 0.01, 0.01
 

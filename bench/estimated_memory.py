@@ -6,12 +6,12 @@ python bench/estimated_memory.py [LIBTPU_VERSION]      (by default 0.0.53.3)
 import statistics
 import sys
 
-from benchmarks.estimator.memory import memory_of
-from benchmarks.planning.estimates import training_of
+from benchmarks.checks.model import compile_model
+from benchmarks.cost_model.memory import memory_of
+from benchmarks.estimates.variants import training_of
 from benchmarks.planning.plan import Request, make_plan
-from benchmarks.runs.model_compiles import compile_model
 from benchmarks.spec.layers import Layer
-from runner.chips import GIB
+from runner.hardware.chips import GIB
 
 COLUMNS = ("layers", "width", "vocab_size", "seq_len", "per_device_batch_size", "dtype", "remat")
 SIZES = [

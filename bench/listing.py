@@ -17,7 +17,7 @@ from benchmarks.store.runs import Store
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from slicebench import collect_garbage_seldom
-from tests.stored_runs import store_run
+from tests.support.stored_runs import store_run
 
 SIZES = (500, 1000, 2000)
 COMMANDS = (("list",), ("history", "nightly"))

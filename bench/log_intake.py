@@ -10,9 +10,9 @@ from pathlib import Path
 
 from benchmarks.loop.recorder import Recorder
 from benchmarks.planning.plan import Request, make_plan
-from benchmarks.planning.secrets import Secrets
 from benchmarks.planning.trials import Trial
 from benchmarks.spec.layers import Layer
+from benchmarks.spec.secrets import Secrets
 from benchmarks.store.objects import Folder
 from benchmarks.store.runs import StoredTrial
 from benchmarks.trainers.base import MAXTEXT_STEP_PATTERN

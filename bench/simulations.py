@@ -11,8 +11,8 @@ from statistics import fmean
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks.experiments import bisection
-from benchmarks.results.statistics import cost_ratio
-from tests.simulator import Rates, flags_of, gains_claimed, rates, record_of, simulate
+from benchmarks.verdicts.intervals import cost_ratio
+from tests.support.simulator import Rates, flags_of, gains_claimed, rates, record_of, simulate
 
 MIXES = (
     ((0, 0, 1, 2, 3, 5, 10, 20, 30, 50), 0.01),

@@ -10,8 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.cluster.proxy import Proxy
-from tests.cluster.testbed.client import Cluster
+from tests.system.cluster.proxy import Proxy
+from tests.system.cluster.testbed.client import Cluster
 
 ROOT = Path(__file__).resolve().parents[1]
 SLICEBENCH = str(Path(sys.executable).with_name("slicebench"))

@@ -7,13 +7,13 @@ if TYPE_CHECKING:
     from benchmarks.api import dry_run, run, show
     from benchmarks.cli.run import recipe_main
     from benchmarks.errors import InputError
-    from benchmarks.results.result import RunResult
-    from benchmarks.spec.model import Recipe
+    from benchmarks.runs.result import RunResult
+    from benchmarks.spec.recipe import Recipe
 
 __all__ = ["InputError", "Recipe", "RunResult", "dry_run", "recipe_main", "run", "show"]
 
 # Loaded on first use, so that the builtin trainer, which lives below this package, needs nothing but JAX.
-_HOMES = {"InputError": "errors", "Recipe": "spec.model", "RunResult": "results.result", "recipe_main": "cli.run"}
+_HOMES = {"InputError": "errors", "Recipe": "spec.recipe", "RunResult": "runs.result", "recipe_main": "cli.run"}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,14 +7,14 @@ from typing import Any
 
 from benchmarks.loop.progress import Progress
 from benchmarks.planning.plan import Request
-from benchmarks.results.result import RunResult
-from benchmarks.runs import driving
+from benchmarks.runs import drive
 from benchmarks.runs.preparing import prepare
-from benchmarks.runs.reading import result_of
-from benchmarks.runs.starting import manifests, new_record
-from benchmarks.spec.flag_edits import option_edits
+from benchmarks.runs.read import result_of
+from benchmarks.runs.result import RunResult
+from benchmarks.runs.start import manifests, new_record
+from benchmarks.spec.keys.flag_edits import option_edits
 from benchmarks.spec.layers import Layer, key_path, nested, recipe_layers, site_layers
-from benchmarks.spec.model import Recipe
+from benchmarks.spec.recipe import Recipe
 from benchmarks.store.runs import Store
 
 Place = str | os.PathLike[str]
@@ -40,7 +40,7 @@ def run(
 ) -> RunResult:
     """Run a Recipe, a recipe's file or a bundled recipe, as `slicebench run` does. `settings` is `--set`."""
     plan, place = prepare(_request(recipe, settings, add_xla_flags, remove_xla_flags, ab), _Logged()), Store(store)
-    return result_of(driving.start(plan, new_record(plan, run_id, place), place, _Logged(), driving.How()))
+    return result_of(drive.start(plan, new_record(plan, run_id, place), place, _Logged(), drive.How()))
 
 
 def dry_run(

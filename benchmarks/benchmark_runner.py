@@ -1,6 +1,6 @@
 """`python -m benchmarks.benchmark_runner`, where MaxText has it."""
 
-from benchmarks.cli.benchmark_runner import main
+from benchmarks.compat.maxtext_runner import main
 
 if __name__ == "__main__":
     main()

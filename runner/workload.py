@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal
 
-from runner.accelerators import Accelerator
 from runner.archives import Archive
+from runner.hardware.accelerators import Accelerator
 from runner.settings import Cluster, Pathways, Section, Text
 from xla_flags.routing import Role
 

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 ROOT = Path(__file__).parents[1]
-FAKE_TRAINER = [sys.executable, "-S", str(ROOT / "tests" / "fake_trainer.py")]
+FAKE_TRAINER = [sys.executable, "-S", str(ROOT / "tests/support/fake_trainer.py")]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
@@ -68,7 +68,7 @@ class Cli:
         return file
 
     def fake_recipe(self, **keys):
-        """A recipe for tests/fake_trainer.py, which its `env` steers."""
+        """A recipe for tests/support/fake_trainer.py, which its `env` steers."""
         return self.recipe(**{"command": FAKE_TRAINER, **keys})
 
     @staticmethod

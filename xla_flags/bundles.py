@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 
-from xla_flags.errors import FlagError, did_you_mean
+from xla_flags.errors import FlagError
 from xla_flags.parsing import Flag, parse_flags, parse_neuron_flags
 from xla_flags.routing import Channel
+from xla_flags.spelling import did_you_mean
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Combinations of flags that released compilers refuse. tests/libtpu checks this against the real ones."""
+"""Combinations of flags that released compilers refuse. tests/system/libtpu checks this against the real ones."""
 
 import re
 from collections.abc import Iterator

@@ -60,7 +60,7 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/slicebench-testbed
-          key: testbed-${{ hashFiles('tests/cluster/testbed/install.py') }}
+          key: testbed-${{ hashFiles('tests/system/cluster/testbed/install.py') }}
       - run: make test-gcs test-cluster
 
   image:

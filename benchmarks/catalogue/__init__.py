@@ -8,10 +8,10 @@ from types import MappingProxyType
 from typing import Any
 
 from benchmarks.catalogue.checking import check_model, check_table
+from benchmarks.catalogue.inheritance import read_models
 from benchmarks.catalogue.model import BUILT_IN, CatalogueError, Model, fold
-from benchmarks.catalogue.reading import read_models
 from xla_flags import BUNDLES, Bundle
-from xla_flags.errors import did_you_mean
+from xla_flags.spelling import did_you_mean
 
 __all__ = ["CatalogueError", "Model", "built_in_models", "find_model", "with_own_models"]
 

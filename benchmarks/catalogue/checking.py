@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from benchmarks.catalogue.inheritance import ACTIONS
 from benchmarks.catalogue.model import CatalogueError, Model
-from benchmarks.catalogue.reading import ACTIONS
-from runner.chips import CHIPS
+from runner.hardware.chips import CHIPS
 from xla_flags import Bundle, FlagError, Target, resolve
-from xla_flags.errors import did_you_mean
 from xla_flags.routing import ROLES
+from xla_flags.spelling import did_you_mean
 
 
 def check_table(name: object, table: object, origin: str) -> None:

@@ -17,7 +17,7 @@ class Model:
     model_type: str
     """MaxText's model_name."""
     tuned_for: str
-    """A key of runner.chips.CHIPS, or "" for none."""
+    """A key of runner.hardware.chips.CHIPS, or "" for none."""
     params: Mapping[str, Any]
     pathways_params: Mapping[str, Any]
     """The model's own, without those that every Pathways workload gets."""

@@ -7,7 +7,7 @@ import click
 from benchmarks.cli.base import Command, print_json, say
 from benchmarks.errors import InputError
 from benchmarks.spec.layers import bundled_recipes
-from benchmarks.spec.model import Recipe
+from benchmarks.spec.recipe import Recipe
 
 
 @click.command(cls=Command)

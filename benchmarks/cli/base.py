@@ -16,7 +16,8 @@ from benchmarks.catalogue import CatalogueError
 from benchmarks.errors import InputError
 from benchmarks.text import printable
 from runner.errors import Unreachable, WorkloadError
-from xla_flags.errors import FlagError, did_you_mean
+from xla_flags.errors import FlagError
+from xla_flags.spelling import did_you_mean
 
 FAILED, BAD_INPUT, UNREACHABLE, INTERRUPTED = 1, 2, 3, 130
 CLOSED_PIPE = 128 + signal.SIGPIPE
@@ -84,7 +85,7 @@ class Command(click.Command):
 
 
 class LazyGroup(Command, click.Group):
-    """`lazy` maps a command's name to `module:attribute` within benchmarks.cli."""
+    """`lazy` maps a command's name to `module:attribute` within `benchmarks`."""
 
     command_class = Command
 
@@ -99,7 +100,7 @@ class LazyGroup(Command, click.Group):
         if cmd_name not in self._lazy:
             return self.commands.get(cmd_name)
         module, _, attribute = self._lazy[cmd_name].partition(":")
-        command: click.Command = getattr(import_module(f"benchmarks.cli.{module}"), attribute)
+        command: click.Command = getattr(import_module(f"benchmarks.{module}"), attribute)
         return command
 
     def resolve_command(

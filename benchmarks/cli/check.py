@@ -6,6 +6,10 @@ from typing import Any
 
 import click
 
+from benchmarks.checks.flags import CompilerChecks
+from benchmarks.checks.model import TIME_LIMIT_S, Compiled, compile_model
+from benchmarks.checks.plan import Checked, check_plan
+from benchmarks.checks.unchecked import Unchecked, unchecked_summaries
 from benchmarks.cli.base import FAILED, Command, print_json, say
 from benchmarks.cli.options import (
     PATH,
@@ -17,12 +21,8 @@ from benchmarks.cli.options import (
     store_option,
 )
 from benchmarks.planning.plan import make_plan
-from benchmarks.planning.snapshots import with_snapshots
-from benchmarks.planning.variant import Variant
-from benchmarks.runs.checking import Checked, check_plan
-from benchmarks.runs.compiler_checks import CompilerChecks
-from benchmarks.runs.model_compiles import TIME_LIMIT_S, Compiled, compile_model
-from benchmarks.runs.unchecked import Unchecked, unchecked_summaries
+from benchmarks.runs.snapshots import with_snapshots
+from benchmarks.spec.variant import Variant
 from benchmarks.text import counted, printable
 from xla_flags.compilers import one_try_per_install
 

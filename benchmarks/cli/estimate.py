@@ -9,22 +9,23 @@ from typing import Any, TypeVar
 
 import click
 
-from benchmarks import estimator
+from benchmarks import cost_model
 from benchmarks.cli.base import Command, print_json, say
 from benchmarks.cli.estimate_tables import print_estimates, print_ranking
 from benchmarks.cli.llm_analysis import given_options, llm_analysis_options, option_layers
 from benchmarks.cli.options import PATH, Options, json_option, option_layer, recipe_argument, request_from, set_option
+from benchmarks.cost_model import Estimate, EstimateError
+from benchmarks.cost_model.blanks import USABLE_MEMORY
 from benchmarks.errors import InputError
-from benchmarks.estimator import Estimate, EstimateError
-from benchmarks.estimator.blanks import USABLE_MEMORY
-from benchmarks.planning.estimates import training_of
-from benchmarks.planning.layouts import best_layouts, layout_name, layouts_recipe, measured_by
+from benchmarks.estimates.csv_rows import BadRow, read_rows
+from benchmarks.estimates.layout_search import best_layouts, layout_name, layouts_recipe, measured_by
+from benchmarks.estimates.record import Estimated
+from benchmarks.estimates.variants import training_of
 from benchmarks.planning.plan import Plan, Request, make_plan
-from benchmarks.planning.variant import Variant
-from benchmarks.results.estimates import Estimated
-from benchmarks.spec.estimates import OnPaper
+from benchmarks.spec.files import read_text
+from benchmarks.spec.keys.estimates import OnPaper
 from benchmarks.spec.layers import Layer, bundled_recipes, find_recipe
-from benchmarks.spec.text import read_text
+from benchmarks.spec.variant import Variant
 from benchmarks.spec.yaml_text import recipe_text
 from benchmarks.text import counted
 from runner.names import slug
@@ -73,7 +74,7 @@ def estimate(recipe: str | None, **options: Any) -> None:
         plan = make_plan(request)
         if options["search"]:
             return _search(recipe, request, plan, options)
-        rows = _for_each(plan.variants, lambda it: _row(it.name, it, estimator.estimate(training_of(it))))
+        rows = _for_each(plan.variants, lambda it: _row(it.name, it, cost_model.estimate(training_of(it))))
     except EstimateError as error:
         raise InputError(*(f"{line}." for line in str(error).splitlines())) from None
     if any((paper := it.settings.estimate) and paper.price and not paper.tokens for it in plan.variants):
@@ -86,17 +87,17 @@ def estimate(recipe: str | None, **options: Any) -> None:
 def _estimate_table(file: Path, options: Options) -> None:
     """A row that is wrong costs no other its estimate."""
     try:
-        table = estimator.read_rows(read_text(file))
+        table = read_rows(read_text(file))
     except EstimateError as error:
         raise InputError(f"{file}: {error}.") from None
     paper = OnPaper.model_construct(tokens=options["tokens"], price=options["price"])
     rows, result, problems = [], [], []
     for row in table:
-        if isinstance(row, estimator.BadRow):
+        if isinstance(row, BadRow):
             problems.append(f"{file}: {row.error}.")
             result.append({"id": row.id, "step_time_s": None, "memory_gib": None, "error": row.error})
         else:
-            rows.append(Estimated.of(row.id, {}, estimator.estimate(row.training), paper))
+            rows.append(Estimated.of(row.id, {}, cost_model.estimate(row.training), paper))
             result.append({"id": row.id, **rows[-1].model_dump(mode="json", exclude={"name", "settings"})})
     if rows or options["as_json"]:
         _report(result, file.stem, options, lambda: print_estimates(rows, first_header="id"))

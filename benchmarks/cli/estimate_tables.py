@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
 
 from benchmarks.cli.tables import print_lines, print_table
-from benchmarks.estimator import StepTime
-from benchmarks.estimator.training import AXES
-from benchmarks.results.estimates import Estimated
+from benchmarks.cost_model import StepTime
+from benchmarks.cost_model.training import AXES
+from benchmarks.estimates.record import Estimated
 from benchmarks.text import figure
 
 Columns = Mapping[str, Callable[[Estimated], object]]

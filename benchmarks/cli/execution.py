@@ -10,9 +10,9 @@ from benchmarks.cli.printing import print_manifests
 from benchmarks.cli.progress import Messages, watching
 from benchmarks.errors import InputError
 from benchmarks.planning.plan import Plan, Request
-from benchmarks.planning.variant import target_of
 from benchmarks.runs.preparing import NothingToRun, Refused, prepare
-from benchmarks.runs.starting import dry_run_notes, manifests, new_record
+from benchmarks.runs.start import dry_run_notes, manifests, new_record
+from benchmarks.spec.variant import target_of
 from benchmarks.store.objects import Down
 from benchmarks.store.records import Experiment, RunRecord
 from benchmarks.store.runs import Store, StoredRun, run_arguments
@@ -85,12 +85,12 @@ def _run_here(
     before: Callable[[Plan], None],
     after: Callable[[StoredRun], None],
 ) -> None:
-    from benchmarks.runs import driving
+    from benchmarks.runs import drive
 
-    how = driving.How(options["retry_failed"], options.get("detach", False))
+    how = drive.How(options["retry_failed"], options.get("detach", False))
     before(plan)
     with resumable(store, record.id), watching() as progress:
-        run = driving.start(plan, record, store, progress, how)
+        run = drive.start(plan, record, store, progress, how)
     try:
         finish(run, options)
     finally:
@@ -99,7 +99,7 @@ def _run_here(
 
 
 def _say_cost(plan: Plan) -> None:
-    from benchmarks.runs.costs import expected_cost
+    from benchmarks.estimates.run_cost import expected_cost
 
     if cost := expected_cost(plan):
         say(cost)
@@ -107,7 +107,7 @@ def _say_cost(plan: Plan) -> None:
 
 def finish(run: StoredRun, options: Options) -> None:
     from benchmarks.cli.tables import print_lines, print_result
-    from benchmarks.runs.reading import result_of
+    from benchmarks.runs.read import result_of
 
     result = result_of(run)
     if options.get("detach") and result.ok and result.state == "unfinished" and not options["as_json"]:

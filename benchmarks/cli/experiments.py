@@ -15,7 +15,7 @@ from benchmarks.errors import InputError
 from benchmarks.experiments import strategy_for
 from benchmarks.planning.plan import Plan, Request
 from benchmarks.runs.preparing import prepare
-from benchmarks.runs.starting import new_record, same_run
+from benchmarks.runs.start import new_record, same_run
 from benchmarks.spec.layers import Layer, site_layers
 from benchmarks.spec.yaml_text import recipe_text
 from benchmarks.store.records import Experiment
@@ -106,7 +106,7 @@ def tune(recipe: str, trials: int | None, chip_hours: float | None, output: Path
 
 def _libtpu_for(plan: Plan, options: Options) -> str | None:
     """The one that `check` would take."""
-    from benchmarks.runs.compiler_choice import Chooser
+    from benchmarks.checks.which_compiler import Chooser
 
     return Chooser(options["libtpu"], options["store"]).choice(plan.variants[0]).libtpu
 
@@ -153,7 +153,7 @@ def _bisect_by_check(request: Request, only: tuple[str, ...], options: Options) 
 
 def write_winner(run: StoredRun, keep_existing: bool = False) -> None:
     from benchmarks.experiments.tuned_recipe import recipe_for, unreproduced
-    from benchmarks.runs.reading import result_of
+    from benchmarks.runs.read import result_of
 
     findings, record = result_of(run).findings, run.record
     if not (findings["gain"] and record.experiment):

@@ -11,13 +11,13 @@ from benchmarks.cli.options import ab_option, json_option, recipe_argument, reci
 from benchmarks.cli.tables import print_lines, print_table
 from benchmarks.errors import InputError
 from benchmarks.planning.plan import make_plan, own_definitions
-from benchmarks.planning.variant import Variant, target_of
 from benchmarks.spec.layers import recipe_layers, site_layers
+from benchmarks.spec.variant import Variant, target_of
 from runner.jobset.pods import CONTAINERS
 from xla_flags import Edit, find_bundle
 from xla_flags.bundles import fold
 
-EXPERIMENTS = {name: f"experiments:{name}" for name in ("ablate", "bisect", "tune")}
+EXPERIMENTS = {name: f"cli.experiments:{name}" for name in ("ablate", "bisect", "tune")}
 
 
 @click.group(cls=LazyGroup, lazy=EXPERIMENTS)

@@ -14,8 +14,8 @@ from benchmarks.cli.printing import print_manifests
 from benchmarks.cli.progress import Messages
 from benchmarks.errors import InputError
 from benchmarks.planning.plan import Plan
-from benchmarks.planning.secrets import Secrets
-from benchmarks.runs.starting import same_run
+from benchmarks.runs.start import same_run
+from benchmarks.spec.secrets import Secrets
 from benchmarks.store.lease import require_free
 from benchmarks.store.records import RunRecord
 from benchmarks.store.runs import Store, StoredRun
@@ -47,13 +47,13 @@ def start_in_cluster(plan: Plan, record: RunRecord, options: Options, before: Ca
 
 
 def resume_in_cluster(run: StoredRun, options: Options, secrets: Secrets) -> None:
-    from benchmarks.runs import driving
+    from benchmarks.runs import drive
     from runner.kubernetes import KubernetesBackend
 
     supervisor = supervisor_for(run.record, Store(run.objects.place), options)
     require_free(run)
     bundle = for_run(supervisor, secret_values(supervisor, secrets), options["retry_failed"], is_stored=True)
-    with driving.open_backend(run.record, driving.How()) as backend:
+    with drive.open_backend(run.record, drive.How()) as backend:
         assert isinstance(backend, KubernetesBackend)
         _send(backend.api, bundle, run, options)
 
@@ -83,12 +83,12 @@ def secret_values(supervisor: Supervisor, secrets: Secrets) -> dict[str, str]:
 @contextlib.contextmanager
 def admitted(plan: Plan, supervisor: Supervisor, store: Store) -> Iterator[tuple[Supervisor, "Api"]]:
     """The checks of any run, with the user's own rights, which see more than the supervisor's."""
-    from benchmarks.runs import driving
+    from benchmarks.runs import drive
     from runner.kubernetes import KubernetesBackend
 
-    with driving.open_backend(supervisor.record, driving.How(), store.source) as backend:
+    with drive.open_backend(supervisor.record, drive.How(), store.source) as backend:
         assert isinstance(backend, KubernetesBackend)
-        record = driving.admit(plan, supervisor.record, store, backend, Messages(), driving.How())
+        record = drive.admit(plan, supervisor.record, store, backend, Messages(), drive.How())
         yield replace(supervisor, record=record), backend.api
 
 
@@ -100,7 +100,7 @@ def print_bundle(supervisor: Supervisor, bundle: Bundle, options: Options) -> No
 
 def _send(api: "Api", bundle: Bundle, run: StoredRun, options: Options) -> None:
     from benchmarks.cli.tables import print_result
-    from benchmarks.runs.reading import result_of
+    from benchmarks.runs.read import result_of
     from benchmarks.supervision.sending import clear_the_way, send
 
     clear_the_way(api, bundle.owner)

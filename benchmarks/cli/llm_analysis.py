@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from benchmarks.cli.options import Options, option_layer, together
+from benchmarks.cost_model import find_chip
 from benchmarks.errors import InputError
-from benchmarks.estimator import find_chip
 from benchmarks.spec.layers import Layer
-from runner.hosts import HOSTS
-from runner.tpus import FAMILIES
+from runner.hardware.hosts import HOSTS
+from runner.hardware.tpus import FAMILIES
 
 _COUNT, _SHARE = click.IntRange(1, 10**9), click.FloatRange(0, 1, min_open=True)
 # Each option's key below `estimate`, and its type.

@@ -15,9 +15,9 @@ from benchmarks.cli.tables import print_lines, print_table
 from benchmarks.errors import InputError
 from benchmarks.planning.plan import own_definitions
 from benchmarks.spec.layers import recipe_layers, site_layers
-from runner.accelerators import find_accelerator
-from runner.chips import CHIPS
-from runner.tpus import FAMILIES, FAMILY_ALIASES
+from runner.hardware.accelerators import find_accelerator
+from runner.hardware.chips import CHIPS
+from runner.hardware.tpus import FAMILIES, FAMILY_ALIASES
 from xla_flags import Bundle, Target, resolve
 
 

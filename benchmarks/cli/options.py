@@ -11,10 +11,10 @@ from click.shell_completion import CompletionItem
 
 from benchmarks.errors import InputError
 from benchmarks.planning.plan import Request
-from benchmarks.spec.flag_edits import option_edits
+from benchmarks.spec.files import read_text
+from benchmarks.spec.keys.flag_edits import option_edits
 from benchmarks.spec.layers import Layer, bundled_recipes, key_path, nested, recipe_layers, set_layer, site_layers
-from benchmarks.spec.model import Recipe
-from benchmarks.spec.text import read_text
+from benchmarks.spec.recipe import Recipe
 from runner.errors import Unreachable
 from xla_flags import Edit, FlagError, parse_flags
 from xla_flags.edits import Action

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from benchmarks.cli.base import say
 from benchmarks.loop.progress import Progress
-from benchmarks.spec.soak import ENDLESS_STEPS
+from benchmarks.spec.keys.soak import ENDLESS_STEPS
 from benchmarks.text import printable
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def watching() -> Iterator[Progress]:
 
 
 def _status(recorder: Recorder) -> str:
-    from benchmarks.results.health import span
+    from benchmarks.measure.objectives import span
 
     tally, steps = recorder.tally, recorder.trial.variant.settings.steps
     attempt = tally.attempts.get(tally.attempt)

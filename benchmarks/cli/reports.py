@@ -10,7 +10,7 @@ from benchmarks.cli.tables import print_lines
 from benchmarks.errors import InputError
 from benchmarks.reports.bigquery import TABLE, export_to_bigquery
 from benchmarks.reports.content import report_of
-from benchmarks.reports.files import FORMATS
+from benchmarks.reports.exports import FORMATS
 from benchmarks.reports.markdown import as_markdown
 from benchmarks.store.runs import Store, StoredRun
 from benchmarks.text import counted

@@ -11,8 +11,8 @@ from benchmarks.cli.execution import execute
 from benchmarks.cli.options import ab_option, execution_options, recipe_argument, recipe_options, request_from, together
 from benchmarks.errors import InputError
 from benchmarks.spec.layers import bundled_recipes
-from benchmarks.spec.model import Recipe
-from xla_flags.errors import did_you_mean
+from benchmarks.spec.recipe import Recipe
+from xla_flags.spelling import did_you_mean
 
 run_options = together(
     recipe_options,

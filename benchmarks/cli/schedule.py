@@ -31,7 +31,7 @@ from benchmarks.cli.progress import Messages
 from benchmarks.cli.soak import as_soak, duration_option, sets, warned_of
 from benchmarks.cli.tables import print_table
 from benchmarks.errors import InputError
-from benchmarks.runs.starting import new_record
+from benchmarks.runs.start import new_record
 from benchmarks.spec.layers import merged, site_layers
 from benchmarks.store.runs import Store, run_arguments
 from benchmarks.supervision.cron import check_timing
@@ -206,8 +206,8 @@ def supervise(place: str, run_id: str | None, key: str | None, file: Path | None
     Example:
       slicebench schedule supervise --store=gs://my-bucket/runs --run=nightly-42
     """
+    from benchmarks.runs import in_pod
     from benchmarks.runs.history import regression
-    from benchmarks.supervision import in_pod
 
     if JOB_NAME not in os.environ or not (run_id or (key and file)):
         raise InputError("This command is for a supervisor's pod. Use --in-cluster, or `slicebench schedule create`.")

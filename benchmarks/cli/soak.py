@@ -1,6 +1,5 @@
 """`soak`, and the recipe modules for long runs."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +12,8 @@ from benchmarks.cli.run import run_options
 from benchmarks.errors import InputError
 from benchmarks.planning.plan import Plan, Request
 from benchmarks.planning.soak import checkpoint_period
+from benchmarks.spec.keys.soak import ENDLESS_STEPS
 from benchmarks.spec.layers import Layer
-from benchmarks.spec.model import Recipe
-from benchmarks.spec.soak import ENDLESS_STEPS
 
 _DEFAULTS = Layer({"max_restarts": 10_000, "crash_loop_limit": 5, "checkpoints": {}}, "the defaults of a soak")
 
@@ -38,28 +36,10 @@ def soak(recipe: str, **options: Any) -> None:
     request = request_from(recipe, options)
     if not (options["duration"] or sets(request, "duration") or sets(request, "steps")):
         raise InputError("A soak needs a length. Give --duration, such as --duration 72h, or set `duration`.")
-    _execute_soak(request, options)
+    execute_soak(request, options)
 
 
-def soak_main(local: Recipe, on_cluster: Recipe) -> click.Command:
-    """A recipe module's command: a short soak of the builtin trainer on this machine, or `on_cluster` on TPUs."""
-    from benchmarks.cli.upstream import upstream_main
-
-    def perform(request: Request, options: Options, *, before: Callable[[Plan], None], **keywords: Any) -> None:
-        def announce(plan: Plan) -> None:
-            if all(it.settings.trainer == "builtin" and it.accelerator.platform == "cpu" for it in plan.variants):
-                say(
-                    f"Note: the builtin transformer on CPUs stands in for MaxText's {on_cluster.model} on "
-                    f"{on_cluster.accelerator}. For the real thing, name a cluster and an image; see --help."
-                )
-            before(plan)
-
-        _execute_soak(request, options, before=announce, **keywords)
-
-    return upstream_main(local, on_cluster, own_options=soak_options, perform=perform)
-
-
-def _execute_soak(
+def execute_soak(
     request: Request, options: Options, design: Design = lambda plan: (plan, None), **keywords: Any
 ) -> None:
     execute(as_soak(request, options), options, lambda plan: design(warned_of(plan)), **keywords)

@@ -21,15 +21,15 @@ from benchmarks.cli.options import (
 from benchmarks.cli.progress import watching
 from benchmarks.cli.tables import print_lines, print_result, print_table
 from benchmarks.errors import InputError
-from benchmarks.planning.secrets import Secrets
-from benchmarks.results.outcomes import begun_trials
-from benchmarks.runs import driving
-from benchmarks.runs.reading import Standing, result_of
+from benchmarks.measure.outcomes import begun_trials
+from benchmarks.runs import drive
+from benchmarks.runs.read import Standing, result_of
+from benchmarks.spec.secrets import Secrets
 from benchmarks.store.objects import READERS
 from benchmarks.store.runs import Store, StoredRun
 from runner.errors import Unreachable, WorkloadError
 from runner.events import LEAD, Exited
-from xla_flags.errors import did_you_mean
+from xla_flags.spelling import did_you_mean
 
 
 @click.command(cls=Command)
@@ -54,7 +54,7 @@ def resume(run_id: str, **options: Any) -> None:
         return
     was_finished = not Standing(run).unfinished
     with resumable(store, run_id), watching() as progress:
-        driving.resume(run, progress, driving.How(retry_failed=options["retry_failed"]))
+        drive.resume(run, progress, drive.How(retry_failed=options["retry_failed"]))
     if run.record.experiment and run.record.experiment.kind == "tune":
         from benchmarks.cli.experiments import write_winner
 
@@ -76,7 +76,7 @@ def cancel(run_id: str, store: str | None, as_json: bool) -> None:
     run = Store(store).open(run_id)
     if Standing(run).unfinished:
         with watching() as progress:
-            driving.cancel(run, progress)
+            drive.cancel(run, progress)
     else:
         say(f"The run {run_id} has no trial left to cancel.")
     print_result(result_of(run), as_json)
@@ -105,7 +105,7 @@ def show(run_id: str, store: str | None, as_json: bool) -> None:
 
 def _news_from_the_cluster(run: StoredRun) -> str:
     try:
-        counts = driving.workloads_by_status(run.record)
+        counts = drive.workloads_by_status(run.record)
     except (Unreachable, WorkloadError) as error:
         return f"Its cluster could not be asked for news: {error}"
     return f"Its workloads on the cluster now: {', '.join(f'{n} {status}' for status, n in counts.items()) or 'none'}."

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 
 from benchmarks.cli.base import print_json
-from benchmarks.results.result import RunResult, VariantResult
-from benchmarks.results.verdicts import Comparison
+from benchmarks.runs.result import RunResult, VariantResult
 from benchmarks.text import counted, figure, printable
+from benchmarks.verdicts.compare import Comparison
 
 _MOST_DIFFERENCES = 12
 _TAIL_LINES = 10

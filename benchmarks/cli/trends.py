@@ -11,11 +11,11 @@ from benchmarks.cli.base import FAILED, Command, print_json, say
 from benchmarks.cli.options import json_option, store_option
 from benchmarks.cli.tables import comparison_lines, interval_cells, print_lines, print_table
 from benchmarks.errors import InputError
-from benchmarks.results.shifts import LASTING
-from benchmarks.runs.comparing import RunComparison
+from benchmarks.runs.compare_runs import RunComparison
 from benchmarks.runs.history import History, accept, history_of
 from benchmarks.store.runs import Store
 from benchmarks.text import counted, figure
+from benchmarks.verdicts.change_points import LASTING
 
 
 @click.command(cls=Command)

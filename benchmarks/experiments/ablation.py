@@ -8,10 +8,10 @@ from typing import Any
 from benchmarks.experiments.parts import parts_of, require_parts, without
 from benchmarks.experiments.sequential import Sequential
 from benchmarks.loop.strategy import Conclusion, Strategy
+from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.plan import ENOUGH_REPEATS, Plan
-from benchmarks.results.outcomes import Outcomes
-from benchmarks.results.verdicts import Comparison
 from benchmarks.store.records import Experiment, Summary
+from benchmarks.verdicts.compare import Comparison
 
 AXIS = "without"
 _ANOTHER_REPEAT_PAST = (2, 4, 10, 25, 60)

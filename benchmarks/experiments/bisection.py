@@ -6,22 +6,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchmarks.errors import InputError
-from benchmarks.experiments.parts import (
-    Part,
-    only_variant,
-    parts_of,
-    require_parts,
-    rounds_for_a_verdict,
-    without,
-)
-from benchmarks.experiments.questions import JUDGES, NoAnswerError, Pending, Replay
+from benchmarks.experiments.judges import JUDGES, NoAnswerError, Pending, Replay
+from benchmarks.experiments.parts import Part, only_variant, parts_of, require_parts, rounds_for_a_verdict, without
 from benchmarks.loop.strategy import Conclusion, Strategy
+from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.plan import Plan
 from benchmarks.planning.trials import Trial
-from benchmarks.planning.variant import Variant
-from benchmarks.results.outcomes import Outcomes
-from benchmarks.results.verdicts import Comparison, Side
+from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Experiment, RunRecord
+from benchmarks.verdicts.compare import Comparison, Side
 from xla_flags.shrink import most_questions, shrink
 
 _CULPRITS_PAID_FOR = 3
@@ -48,7 +41,7 @@ def design_by_check(
     plan: Plan, only: Sequence[str], libtpu: str | None, say: Callable[[str], None]
 ) -> tuple[Plan, Experiment]:
     """The compiler answers at once, and its answers are cached. So the search is made here, and only stored."""
-    from benchmarks.experiments.compiling import compiler_result
+    from benchmarks.checks.compiler import compiler_result
 
     plan, experiment = design(plan, "check", only)
     subsets = _Subsets(plan.variants[0], parts_of(plan.variants[0], only=only))

@@ -7,12 +7,12 @@ from typing import Any
 
 from benchmarks.errors import InputError
 from benchmarks.planning.plan import ENOUGH_REPEATS, Plan
-from benchmarks.planning.variant import Variant, all_bundles, target_of
+from benchmarks.spec.variant import Variant, all_bundles, target_of
 from xla_flags import Edit, PlacedFlag, find_bundle
 from xla_flags.bundles import fold
 from xla_flags.edits import LIST_VALUED
-from xla_flags.errors import did_you_mean
 from xla_flags.routing import Role
+from xla_flags.spelling import did_you_mean
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from benchmarks.checks.static import static_findings
 from benchmarks.experiments.space import trainer_problems
-from benchmarks.planning.checks import static_findings
-from benchmarks.planning.variant import Variant
+from benchmarks.spec.variant import Variant
 
 if TYPE_CHECKING:
     from xla_flags.compilers import Result
@@ -59,7 +59,7 @@ class Screen:
 
 
 def _compiled(variant: Variant, libtpu: str | None) -> "Result":
-    from benchmarks.experiments.compiling import compiler_result
+    from benchmarks.checks.compiler import compiler_result
 
     return compiler_result(variant, libtpu)
 

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from benchmarks.loop.strategy import Strategy
+from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.trials import Trial, in_rounds
-from benchmarks.results.outcomes import Outcomes
-from benchmarks.results.statistics import FALSE_VERDICT_RATE
-from benchmarks.results.verdicts import Comparison, Rules, Side, compare, compare_costs
 from benchmarks.store.records import RunRecord
+from benchmarks.verdicts.compare import Comparison, Rules, Side, compare, compare_costs
+from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
 
 def looks(most_rounds: int) -> dict[int, float]:

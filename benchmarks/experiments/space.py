@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from benchmarks.errors import InputError
-from benchmarks.planning.variant import Variant
-from benchmarks.spec.experiments import Range, Tune
-from benchmarks.spec.flag_edits import option_edits
+from benchmarks.spec.keys.experiments import Range, Tune
+from benchmarks.spec.keys.flag_edits import option_edits
+from benchmarks.spec.variant import Variant
 from benchmarks.trainers.registry import trainer_of
 from xla_flags import Edit, parse_flags
 from xla_flags.edits import LIST_VALUED

@@ -5,8 +5,8 @@ from typing import Any
 
 from benchmarks.experiments.space import flag_text
 from benchmarks.planning.plan import Request, make_plan
-from benchmarks.planning.variant import Variant, target_of
 from benchmarks.spec.layers import Layer
+from benchmarks.spec.variant import Variant, target_of
 from xla_flags import PlacedFlag
 from xla_flags.routing import variable_value
 

@@ -17,15 +17,15 @@ from benchmarks.experiments.screening import Screen
 from benchmarks.experiments.space import Space
 from benchmarks.experiments.tuned_recipe import recipe_for
 from benchmarks.loop.strategy import Conclusion, Strategy
+from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.plan import Plan
 from benchmarks.planning.trials import Trial, in_rounds
-from benchmarks.planning.variant import Variant
-from benchmarks.results.outcomes import Outcomes
-from benchmarks.results.statistics import FALSE_VERDICT_RATE
-from benchmarks.results.verdicts import Comparison, Rules, Side, compare
-from benchmarks.spec.experiments import Tune
+from benchmarks.spec.keys.experiments import Tune
+from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Experiment, RunRecord, Summary
 from benchmarks.text import counted
+from benchmarks.verdicts.compare import Comparison, Rules, Side, compare
+from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
 DEFAULT_TRIALS = 30
 _MOST_TRIALS = 1_000

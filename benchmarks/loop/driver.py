@@ -14,10 +14,10 @@ from benchmarks.loop.recorder import Recorder
 from benchmarks.loop.strategy import Strategy
 from benchmarks.loop.submitter import Submitter
 from benchmarks.loop.watchdog import Watchdog
-from benchmarks.planning.secrets import Secrets
+from benchmarks.measure.goodput import last_heard
+from benchmarks.measure.outcomes import Key, begun_trials, final_summary
 from benchmarks.planning.trials import Trial, workload_for
-from benchmarks.results.goodput import last_heard
-from benchmarks.results.outcomes import Key, begun_trials, final_summary
+from benchmarks.spec.secrets import Secrets
 from benchmarks.store.lease import Lease
 from benchmarks.store.records import Cause, Decision, Summary
 from benchmarks.store.runs import StoredRun

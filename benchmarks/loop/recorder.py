@@ -5,11 +5,11 @@ from collections import deque
 from dataclasses import replace
 
 from benchmarks.errors import InputError
-from benchmarks.planning.secrets import Secrets
+from benchmarks.measure.log_lines import StepReader, versions_in
+from benchmarks.measure.summary import TAIL_SHOWN, summarise
+from benchmarks.measure.tally import Tally, characters_in
 from benchmarks.planning.trials import Trial
-from benchmarks.results.reading import StepReader, versions_in
-from benchmarks.results.summary import TAIL_SHOWN, summarise
-from benchmarks.results.tally import Tally, characters_in
+from benchmarks.spec.secrets import Secrets
 from benchmarks.store.records import Chunk, Happening, Log, Mark, Steps, Summary
 from benchmarks.store.runs import StoredTrial
 from benchmarks.trainers.registry import trainer_of

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from benchmarks.measure.objectives import health_lines, is_watched, objectives_of
+from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.trials import Trial, in_rounds
-from benchmarks.results.health import health_lines, is_watched, objectives_of
-from benchmarks.results.outcomes import Outcomes
-from benchmarks.results.statistics import FALSE_VERDICT_RATE
-from benchmarks.results.verdicts import Comparison, Rules, Side, compare
 from benchmarks.store.records import RunRecord
+from benchmarks.verdicts.compare import Comparison, Rules, Side, compare
+from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
 
 @dataclass(frozen=True)

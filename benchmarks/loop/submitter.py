@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.planning.secrets import Secrets
 from benchmarks.planning.trials import Trial, workload_for
+from benchmarks.spec.secrets import Secrets
 from benchmarks.store.records import Intent, Submission
 from benchmarks.store.runs import Damaged, StoredRun
 from runner.backend import Backend

@@ -10,13 +10,13 @@ from collections.abc import Callable
 
 from benchmarks.loop.progress import Progress
 from benchmarks.loop.recorder import Recorder
+from benchmarks.measure.causes import cause_of
+from benchmarks.measure.objectives import span
+from benchmarks.measure.recoveries import disruption_outcomes
+from benchmarks.measure.summary import bad_loss
+from benchmarks.measure.tally import Attempt
 from benchmarks.planning.soak import role_hit
-from benchmarks.results.causes import cause_of
-from benchmarks.results.health import span
-from benchmarks.results.recoveries import disruption_outcomes
-from benchmarks.results.summary import bad_loss
-from benchmarks.results.tally import Attempt
-from benchmarks.spec.soak import Disruption
+from benchmarks.spec.keys.soak import Disruption
 from benchmarks.store.records import Cause, Decision, FinalState, Mark
 from benchmarks.trainers.registry import trainer_of
 from runner.backend import Backend

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from benchmarks.planning.variant import Variant, target_of
-from benchmarks.spec.flag_edits import ACTIONS, one_by_one
+from benchmarks.spec.keys.flag_edits import ACTIONS, one_by_one
 from benchmarks.spec.layers import Layer
+from benchmarks.spec.variant import Variant, target_of
 from benchmarks.spec.yaml_text import KeyPath
 from xla_flags import Bundle, Edit, FlagError, Target, resolve
-from xla_flags.errors import did_you_mean
 from xla_flags.routing import ROLES, VARIABLES, Channel, Role
+from xla_flags.spelling import did_you_mean
 
 
 def edits_in(layer: Layer) -> list[Edit]:

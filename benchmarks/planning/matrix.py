@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from benchmarks.errors import InputError
-from benchmarks.planning.secrets import is_secret
 from benchmarks.spec.layers import Layer, is_reference, key_path, nested
-from benchmarks.spec.model import Recipe, VariantKeys
-from xla_flags.errors import did_you_mean
+from benchmarks.spec.recipe import Recipe, VariantKeys
+from benchmarks.spec.secrets import is_secret
+from xla_flags.spelling import did_you_mean
 
 MOST_CELLS = 100_000
 

@@ -6,18 +6,18 @@ from typing import Any
 
 from benchmarks.catalogue import CatalogueError, Model, built_in_models, find_model, with_own_models
 from benchmarks.errors import InputError
-from benchmarks.planning import matrix, shadows
+from benchmarks.planning import matrix, no_effect
 from benchmarks.planning.edits import edits_in, idle, malformed
 from benchmarks.planning.matrix import Axes, label
 from benchmarks.planning.resolution import Resolver
-from benchmarks.planning.secrets import Secrets
-from benchmarks.planning.variant import Variant, all_bundles
 from benchmarks.spec.layers import Layer, merged
-from benchmarks.spec.model import Recipe, Site, VariantKeys
+from benchmarks.spec.recipe import Recipe, Site, VariantKeys
+from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.validation import problems_in, validated
+from benchmarks.spec.variant import Variant, all_bundles
 from xla_flags import BUNDLES, Bundle, Edit, FlagError
 from xla_flags.bundles import fold
-from xla_flags.errors import did_you_mean
+from xla_flags.spelling import did_you_mean
 
 AB_AXIS = "flags"
 ENOUGH_REPEATS = 5
@@ -80,13 +80,13 @@ def make_plan(request: Request) -> Plan:
     comparison = _comparison(request, recipe, axes)
     variants = _with_baselines(variants, *comparison)
     warnings += (
-        *shadows.twins(variants),
-        *shadows.without_baseline(variants, *comparison),
-        *shadows.overruled(request.layers, [*choices, *overrides], variants),
-        *shadows.under_an_axis(request.layers),
-        *shadows.inherited_axes(request.layers, [choice.layer for choice in axes.get("mesh", ())]),
-        *shadows.outranked([*choices, *overrides], layers, variants),
-        *shadows.absent_roles([*layers, *choices], variants),
+        *no_effect.twins(variants),
+        *no_effect.without_baseline(variants, *comparison),
+        *no_effect.overruled(request.layers, [*choices, *overrides], variants),
+        *no_effect.under_an_axis(request.layers),
+        *no_effect.inherited_axes(request.layers, [choice.layer for choice in axes.get("mesh", ())]),
+        *no_effect.outranked([*choices, *overrides], layers, variants),
+        *no_effect.absent_roles([*layers, *choices], variants),
     )
     _check_one_cluster(variants)
     repeats = (

@@ -10,15 +10,15 @@ from benchmarks.catalogue import Model, find_model
 from benchmarks.errors import InputError
 from benchmarks.planning.edits import edits_in
 from benchmarks.planning.matrix import cell_name
-from benchmarks.planning.secrets import Secrets
 from benchmarks.planning.soak import with_soak_keys_applied
-from benchmarks.planning.variant import Variant, flags_for, target_of
+from benchmarks.spec.keys.own_code import Source
 from benchmarks.spec.layers import Layer, merged
-from benchmarks.spec.model import Settings, VariantKeys
-from benchmarks.spec.trainers import Source
+from benchmarks.spec.recipe import Settings, VariantKeys
+from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.validation import validated
+from benchmarks.spec.variant import Variant, flags_for, target_of
 from benchmarks.trainers.registry import TRAINERS
-from runner.accelerators import find_accelerator
+from runner.hardware.accelerators import find_accelerator
 from runner.workload import is_stand_in
 from xla_flags import Edit
 from xla_flags.routing import VARIABLES

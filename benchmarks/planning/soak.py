@@ -5,9 +5,9 @@ from typing import Any
 
 from benchmarks.catalogue import Model
 from benchmarks.errors import InputError
-from benchmarks.planning.variant import Variant, target_of
-from benchmarks.spec.model import Settings
-from benchmarks.spec.soak import ENDLESS_STEPS, Disruption
+from benchmarks.spec.keys.soak import ENDLESS_STEPS, Disruption
+from benchmarks.spec.recipe import Settings
+from benchmarks.spec.variant import Variant, target_of
 from xla_flags.routing import Role
 
 _PERIOD, _KEPT = 100, 3

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.planning.matrix import label
-from benchmarks.planning.secrets import Secrets
-from benchmarks.planning.variant import Record, Variant, target_of
-from benchmarks.spec.model import Settings
-from benchmarks.spec.trainers import Source
+from benchmarks.record import Record
+from benchmarks.spec.keys.own_code import Source
+from benchmarks.spec.recipe import Settings
+from benchmarks.spec.secrets import Secrets
+from benchmarks.spec.variant import Variant, target_of
 from benchmarks.trainers.base import OUTPUT_DIR, Place, filled_in
 from benchmarks.trainers.registry import trainer_of
 from runner import names

@@ -1,6 +1,6 @@
 """`slicebench recipe benchmark_runner`, which also works in a MaxText checkout."""
 
-from benchmarks.cli.benchmark_runner import main
+from benchmarks.compat.maxtext_runner import main
 
 if __name__ == "__main__":
     main()

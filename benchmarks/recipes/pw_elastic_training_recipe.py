@@ -1,5 +1,5 @@
-from benchmarks.cli.soak import soak_main
-from benchmarks.spec.model import Recipe
+from benchmarks.compat.maxtext_recipes import soak_main
+from benchmarks.spec.recipe import Recipe
 
 LOCAL = Recipe.model_validate(
     {

@@ -1,5 +1,5 @@
-from benchmarks.cli.upstream import upstream_main
-from benchmarks.spec.model import Recipe
+from benchmarks.compat.maxtext_recipes import upstream_main
+from benchmarks.spec.recipe import Recipe
 
 RECIPE = Recipe(
     name="pw_mcjax_benchmark_recipe",

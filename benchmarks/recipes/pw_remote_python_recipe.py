@@ -2,10 +2,10 @@ from typing import Any
 
 from benchmarks.cli.execution import execute
 from benchmarks.cli.options import Options
-from benchmarks.cli.upstream import upstream_main
+from benchmarks.compat.maxtext_recipes import upstream_main
 from benchmarks.errors import InputError
 from benchmarks.planning.plan import Request, make_plan
-from benchmarks.spec.model import Recipe
+from benchmarks.spec.recipe import Recipe
 
 RECIPE = Recipe(
     name="pw_remote_python_recipe",

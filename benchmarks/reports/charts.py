@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from benchmarks.reports.blocks import Chart
 from benchmarks.reports.sentences import percent
-from benchmarks.results.trends import Trend
 from benchmarks.store.records import Summary
 from benchmarks.text import printable
+from benchmarks.verdicts.trends import Trend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,9 +9,9 @@ from pathlib import PurePath
 from benchmarks.reports import health, sections
 from benchmarks.reports.blocks import Block, Code, Report, Section, Table
 from benchmarks.reports.sentences import answer_of
-from benchmarks.results.result import RunResult
 from benchmarks.runs.history import History, is_tracked
-from benchmarks.runs.reading import result_of
+from benchmarks.runs.read import result_of
+from benchmarks.runs.result import RunResult
 from benchmarks.store.records import RunRecord
 from benchmarks.store.runs import Store
 from benchmarks.text import figure

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from statistics import median
 
-from benchmarks.planning.variant import Variant
+from benchmarks.measure.objectives import is_watched, span
 from benchmarks.reports import charts
 from benchmarks.reports.blocks import Block, Chart, Code, Table
 from benchmarks.reports.sentences import has_failed
-from benchmarks.results.health import is_watched, span
-from benchmarks.results.result import RunResult
+from benchmarks.runs.result import RunResult
+from benchmarks.spec.variant import Variant
 from benchmarks.store.records import BADPUT_NAMES, Summary
 from benchmarks.text import counted, figure
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from benchmarks.planning.variant import Variant
-from benchmarks.runs.reading import Standing
+from benchmarks.runs.read import Standing
+from benchmarks.spec.variant import Variant
 from benchmarks.store.records import RunRecord, Summary
 from benchmarks.store.runs import StoredRun
 

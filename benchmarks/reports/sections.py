@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
+from benchmarks.measure.outcomes import begun_trials
 from benchmarks.planning.matrix import cell_name, label
 from benchmarks.reports import charts
 from benchmarks.reports.blocks import Block, Chart, Table
 from benchmarks.reports.sentences import interval, percent
-from benchmarks.results.outcomes import begun_trials
-from benchmarks.results.result import RunResult, VariantResult
 from benchmarks.runs.history import History
+from benchmarks.runs.result import RunResult, VariantResult
 from benchmarks.store.runs import StoredRun
 from benchmarks.text import figure
 

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from benchmarks.results.result import RunResult
-from benchmarks.results.verdicts import Comparison
+from benchmarks.runs.result import RunResult
 from benchmarks.store.records import Summary
 from benchmarks.text import counted, figure
+from benchmarks.verdicts.compare import Comparison
 
 _FAILED = ("failed", "invalid", "stalled", "lost")
 

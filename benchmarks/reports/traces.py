@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from benchmarks.planning.variant import Variant
+from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Steps
 from benchmarks.store.runs import StoredTrial
 from benchmarks.trainers.registry import trainer_of

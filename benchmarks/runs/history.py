@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from benchmarks.errors import InputError
-from benchmarks.planning.variant import Variant
-from benchmarks.results.result import STAND_IN_NOTE
-from benchmarks.results.shifts import LASTING
-from benchmarks.results.trends import ChangePoint, Point, Trend
-from benchmarks.runs.reading import Standing
+from benchmarks.runs.read import Standing
+from benchmarks.runs.result import STAND_IN_NOTE
+from benchmarks.spec.variant import Variant
 from benchmarks.store.objects import READERS
 from benchmarks.store.records import RunRecord, Versioned
 from benchmarks.store.runs import Store, StoredRun
-from xla_flags.errors import did_you_mean
+from benchmarks.verdicts.change_points import LASTING
+from benchmarks.verdicts.trends import ChangePoint, Point, Trend
+from xla_flags.spelling import did_you_mean
 
 _ACCEPTED = "accepted.json"
 _SEARCHES = ("ablate", "bisect", "tune")

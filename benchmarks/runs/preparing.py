@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from benchmarks.checks.static import Finding, static_findings
 from benchmarks.errors import InputError
 from benchmarks.loop.progress import Progress
-from benchmarks.planning.checks import Finding, is_only_on_paper, static_findings
 from benchmarks.planning.plan import Plan, Request, make_plan
-from benchmarks.planning.snapshots import with_snapshots
+from benchmarks.runs.snapshots import with_snapshots
+from benchmarks.trainers.registry import is_only_on_paper
 
 _MOST_WARNINGS = 20
 
@@ -43,8 +44,8 @@ def prepare(
 
 
 def _ask_compilers(plan: Plan, progress: Progress, libtpu: str | None, store: str | None) -> None:
-    from benchmarks.runs.compiler_checks import CompilerChecks
-    from benchmarks.runs.unchecked import Unchecked, unchecked_summaries
+    from benchmarks.checks.flags import CompilerChecks
+    from benchmarks.checks.unchecked import Unchecked, unchecked_summaries
     from xla_flags.compilers import one_try_per_install
 
     checks = CompilerChecks(libtpu, store, progress.say)

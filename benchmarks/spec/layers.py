@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.errors import InputError
-from benchmarks.spec.mesh import is_hybrid
-from benchmarks.spec.model import Recipe
-from benchmarks.spec.text import read_text
+from benchmarks.spec.files import read_text
+from benchmarks.spec.keys.mesh import is_hybrid
+from benchmarks.spec.recipe import Recipe
 from benchmarks.spec.yaml_text import KeyPath, parse_value, parse_yaml
-from xla_flags.errors import did_you_mean
+from xla_flags.spelling import did_you_mean
 
 SUFFIXES = (".yaml", ".yml", ".json")
 _MOST_FILES = 100

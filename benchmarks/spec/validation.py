@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from benchmarks.errors import InputError
 from benchmarks.spec.layers import Layer
 from benchmarks.spec.yaml_text import KeyPath
-from xla_flags.errors import did_you_mean
+from xla_flags.spelling import did_you_mean
 
 M = TypeVar("M", bound=BaseModel)
 

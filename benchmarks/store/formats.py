@@ -16,11 +16,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json, to_json
 
-from benchmarks.planning.variant import Variant
-from benchmarks.spec.model import Settings
+from benchmarks.spec.recipe import Settings
 from benchmarks.spec.validation import path_of_error
+from benchmarks.spec.variant import Variant
 from benchmarks.store.records import AddedVariant, RunRecord, Versioned
-from runner.accelerators import Accelerator
+from runner.hardware.accelerators import Accelerator
 
 R = TypeVar("R", bound=Versioned)
 M = TypeVar("M", bound=BaseModel)

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
 
-from benchmarks.errors import InputError
 from runner.errors import Unreachable
 
 READERS = 16
@@ -35,17 +34,6 @@ class Objects(Protocol):
         """The objects and folders directly within `folder`, sorted."""
 
     def delete(self, key: str) -> None: ...
-
-
-def open_objects(place: str) -> Objects:
-    if place.startswith("gs://"):
-        from benchmarks.store.gcs import Bucket
-        from benchmarks.store.spool import Spooled
-
-        return Spooled(Bucket(place))
-    if "://" in place or place.startswith("gs:/"):
-        raise InputError(f"The store {place} is neither a folder nor a bucket. Give a path, or gs://bucket/prefix.")
-    return Folder(Path(place).expanduser().absolute())
 
 
 class Folder:

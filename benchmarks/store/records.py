@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import Field
 
 from benchmarks.planning.trials import RunIdentity
-from benchmarks.planning.variant import Record, Variant
+from benchmarks.record import Record
+from benchmarks.spec.variant import Variant
 from runner.events import Cursor, Ended, Exited, Gap, Interrupted, Started
 
 FinalState = Literal["succeeded", "failed", "invalid", "stalled", "cancelled", "lost"]

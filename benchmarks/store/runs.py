@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks.errors import InputError
-from benchmarks.planning.variant import Variant
+from benchmarks.spec.keys.own_code import Source
 from benchmarks.spec.layers import merged, site_layers
-from benchmarks.spec.trainers import Source
+from benchmarks.spec.variant import Variant
 from benchmarks.store.formats import NewerFormatError, decode, encode
-from benchmarks.store.objects import Objects, open_objects
+from benchmarks.store.objects import Folder, Objects
 from benchmarks.store.records import (
     AddedVariant,
     Amendment,
@@ -30,7 +30,7 @@ from benchmarks.store.records import (
     Summary,
     Versioned,
 )
-from xla_flags.errors import did_you_mean
+from xla_flags.spelling import did_you_mean
 
 R = TypeVar("R", bound=Versioned)
 
@@ -211,6 +211,17 @@ class Store:
             return run
         near = did_you_mean(run_id, self.run_ids())
         raise InputError(f"There is no run {run_id} in {self.place}.{near} See `slicebench list`, or give --store.")
+
+
+def open_objects(place: str) -> Objects:
+    if place.startswith("gs://"):
+        from benchmarks.store.gcs import Bucket
+        from benchmarks.store.spool import Spooled
+
+        return Spooled(Bucket(place))
+    if "://" in place or place.startswith("gs:/"):
+        raise InputError(f"The store {place} is neither a folder nor a bucket. Give a path, or gs://bucket/prefix.")
+    return Folder(Path(place).expanduser().absolute())
 
 
 def default_place() -> str:

@@ -4,7 +4,7 @@ import re
 import zoneinfo
 
 from benchmarks.errors import InputError
-from xla_flags.errors import did_you_mean
+from xla_flags.spelling import did_you_mean
 
 _MACROS = ("@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

@@ -10,7 +10,7 @@ from benchmarks.supervision.sending import create, outcome_of, owned
 from runner.jobset import Manifest
 from runner.kubernetes.api import Api
 from runner.names import RUN_LABEL
-from xla_flags.errors import did_you_mean
+from xla_flags.spelling import did_you_mean
 
 
 class Schedule:

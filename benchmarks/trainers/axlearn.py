@@ -5,11 +5,11 @@ from typing import Any
 
 from benchmarks.catalogue import Model
 from benchmarks.errors import InputError
-from benchmarks.meshes import MeshPlan
-from benchmarks.planning.mesh import planned_mesh
-from benchmarks.planning.variant import Variant, target_of
-from benchmarks.spec.model import Settings
+from benchmarks.spec.recipe import Settings
+from benchmarks.spec.variant import Variant, target_of
 from benchmarks.trainers.base import ALL_AXES, DEFAULT_STEPS, NUMBER, Place, Trainer, process_count
+from benchmarks.trainers.mesh import planned_mesh
+from benchmarks.trainers.mesh_shapes import MeshPlan
 from runner.workload import EnvValue, Fact, Program
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from benchmarks.catalogue import Model
-from benchmarks.meshes import MeshPlan
-from benchmarks.planning.secrets import Secrets
-from benchmarks.planning.variant import Variant
+from benchmarks.spec.keys.mesh import Axis
+from benchmarks.spec.keys.own_code import AXLearnOptions, MaxTextOptions
 from benchmarks.spec.layers import is_reference
-from benchmarks.spec.mesh import Axis
-from benchmarks.spec.model import Settings
-from benchmarks.spec.trainers import AXLearnOptions, MaxTextOptions
-from runner.accelerators import find_accelerator
+from benchmarks.spec.recipe import Settings
+from benchmarks.spec.secrets import Secrets
+from benchmarks.spec.variant import Variant
+from benchmarks.trainers.mesh_shapes import MeshPlan
+from runner.hardware.accelerators import find_accelerator
 from runner.workload import Program
 from xla_flags import Edit
 

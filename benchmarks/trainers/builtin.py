@@ -6,16 +6,16 @@ from pathlib import Path
 
 from benchmarks.catalogue import Model
 from benchmarks.errors import InputError
-from benchmarks.meshes import MeshPlan
-from benchmarks.planning.mesh import planned_mesh
-from benchmarks.planning.variant import Variant
-from benchmarks.spec.mesh import Axis, HybridMesh
-from benchmarks.spec.model import Settings
+from benchmarks.spec.keys.mesh import Axis, HybridMesh
+from benchmarks.spec.recipe import Settings
+from benchmarks.spec.variant import Variant
 from benchmarks.trainers.base import DEFAULT_STEPS, Place, Trainer
+from benchmarks.trainers.mesh import planned_mesh
+from benchmarks.trainers.mesh_shapes import MeshPlan
 from benchmarks.trainers.transformer.config import Config
-from runner.accelerators import find_accelerator
+from runner.hardware.accelerators import find_accelerator
 from runner.workload import Program
-from xla_flags.errors import did_you_mean
+from xla_flags.spelling import did_you_mean
 
 _PACKAGE = "benchmarks.trainers.transformer"
 _SCRIPT = Path(__file__).resolve().with_name("transformer") / "__main__.py"

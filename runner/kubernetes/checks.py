@@ -10,7 +10,7 @@ from runner.kubernetes.api import THREADS, Api, ApiError
 from runner.kubernetes.control import STRICT
 from runner.kubernetes.objects import condition
 from runner.workload import Workload
-from xla_flags.errors import did_you_mean
+from xla_flags.spelling import did_you_mean
 
 JOBSET_GROUP, KUEUE_GROUP = "jobset.x-k8s.io", "kueue.x-k8s.io"
 NEEDED = {

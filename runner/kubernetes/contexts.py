@@ -10,7 +10,7 @@ from kubernetes import client, config
 
 from runner.errors import Unreachable, WorkloadError
 from runner.settings import Cluster
-from xla_flags.errors import did_you_mean
+from xla_flags.spelling import did_you_mean
 
 IN_CLUSTER = "in-cluster"
 """The context that stands for the service account of the pod that we run in."""

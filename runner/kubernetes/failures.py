@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from runner.jobset import Manifest
 from runner.jobset.pods import CONTAINERS
+from runner.kubernetes.attempts import Turn
 from runner.kubernetes.objects import Container, Exit, Pod, condition, seconds
 from runner.kubernetes.outbox import Progress
-from runner.kubernetes.turns import Turn
 from runner.workload import Workload
 
 # When a thousand hosts fail together, the first few say all that there is to say.

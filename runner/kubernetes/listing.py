@@ -10,7 +10,7 @@ from runner.jobset import Manifest
 from runner.kubernetes.api import Api, ApiError, Refusals
 from runner.kubernetes.mirror import admissions_of
 from runner.kubernetes.objects import JOBSET_LABEL, Admission, JobSet, Pod
-from xla_flags.errors import did_you_mean
+from xla_flags.spelling import did_you_mean
 
 Status = Literal["QUEUED", "RUNNING", "SUCCESSFUL", "FAILED"]
 

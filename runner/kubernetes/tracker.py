@@ -11,12 +11,12 @@ from runner.jobset import first_job_name
 from runner.jobset.pods import CONTAINERS
 from runner.kubernetes import control
 from runner.kubernetes.api import Api, ApiError
+from runner.kubernetes.attempts import Turn, current_pods, find_turn, is_suspended
 from runner.kubernetes.failures import MOST_AT_ONCE, Failure, Jobs, new_failures, was_cut_short
 from runner.kubernetes.logs import LeadLog, read_tail
 from runner.kubernetes.mirror import Mirror, View
 from runner.kubernetes.objects import JOBSET_LABEL, Halt, Pod
 from runner.kubernetes.outbox import Journal, Progress
-from runner.kubernetes.turns import Turn, current_pods, find_turn, is_suspended
 from runner.kubernetes.waiting import LOOK_AGAIN_S, Warnings, obstacle
 from runner.names import digest
 from runner.workload import Workload

@@ -4,9 +4,9 @@ import time
 from collections.abc import Sequence
 
 from runner.kubernetes.api import Api, ApiError
+from runner.kubernetes.attempts import is_suspended
 from runner.kubernetes.mirror import View
 from runner.kubernetes.objects import Pod, explained
-from runner.kubernetes.turns import is_suspended
 
 LOOK_AGAIN_S = 5
 

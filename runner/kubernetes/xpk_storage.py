@@ -6,7 +6,7 @@ from typing import NamedTuple
 from runner.errors import WorkloadError
 from runner.kubernetes.api import Api, ApiError
 from runner.settings import Volume
-from xla_flags.errors import did_you_mean
+from xla_flags.spelling import did_you_mean
 
 _STORAGES = "/apis/xpk.x-k8s.io/v1/storages"
 _ANNOTATIONS = {

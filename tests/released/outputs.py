@@ -10,10 +10,10 @@ from unittest import mock
 from tests.conftest import FAKE_TRAINER, ROOT
 from tests.released.dry_runs import copy_inputs
 from tests.released.json_keys import describe_json
-from tests.test_bigquery_export import BigQuery
+from tests.reports.test_bigquery import BigQuery
 
-FLAG_TRAINER = [sys.executable, "-S", str(ROOT / "tests/flag_trainer.py")]
-RESUMING_TRAINER = [sys.executable, "-S", str(ROOT / "tests/soak/resuming_trainer.py")]
+FLAG_TRAINER = [sys.executable, "-S", str(ROOT / "tests/support/flag_trainer.py")]
+RESUMING_TRAINER = [sys.executable, "-S", str(ROOT / "tests/support/resuming_trainer.py")]
 
 
 def _json_lines(result):

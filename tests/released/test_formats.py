@@ -9,10 +9,10 @@ import pytest
 
 from benchmarks.store import formats, records
 from benchmarks.store.formats import decode, encode, is_accelerator_of_format_1
-from runner.accelerators import find_accelerator
 from runner.errors import WorkloadError
+from runner.hardware.accelerators import find_accelerator
 from tests.conftest import ROOT
-from tests.simulator import record_of
+from tests.support.simulator import record_of
 
 SCHEMAS = json.loads((ROOT / "tests/released/0.1/record-schemas.json").read_text())
 CONSTRAINTS = ("type", "enum", "const", "pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")

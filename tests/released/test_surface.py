@@ -1,10 +1,8 @@
 """Today's commands, recipe keys, names, Python and JSON keys hold all that each release had."""
 
-import inspect
 import logging
 import runpy
 import sys
-from importlib import import_module
 
 import pydantic
 import pytest
@@ -54,14 +52,6 @@ def test_a_users_own_recipe_module_keeps_the_options_of_run(release):
 def test_each_module_runs_as_a_program(release, monkeypatch, capsys):
     for name in set(programs_of(release)) - {"slicebench"}:
         assert "Usage:" in help_of_module(name, monkeypatch, capsys)
-
-
-def test_the_estimators_modules_that_the_manual_names_are_programs(monkeypatch, capsys):
-    assert "--runs" in help_of_module("benchmarks.estimator.accuracy", monkeypatch, capsys)
-    # This one has no --help, and running it would rewrite the package's constants.
-    calibration = import_module("benchmarks.estimator.calibration")
-    assert callable(calibration.main)
-    assert 'if __name__ == "__main__":' in inspect.getsource(calibration)
 
 
 @each_release

@@ -6,8 +6,8 @@ import uuid
 
 import pytest
 
-from runner.accelerators import find_accelerator
 from runner.events import LEAD, Bookmark, Ended, Exited, Gap, Interrupted, Output, Started
+from runner.hardware.accelerators import find_accelerator
 from runner.workload import Program, Workload
 
 AWKWARD = ["a b", "it's", '"quoted"', "two\nlines", "$$", "a$$b$$$", "$(HOME)", "$HOME", "", "a,b=c;`d`", "\\", "é"]

@@ -1,4 +1,4 @@
-"""What the Kubernetes back end does without a cluster. tests/cluster has the rest."""
+"""What the Kubernetes back end does without a cluster. tests/system/cluster has the rest."""
 
 import json
 import socket
@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from runner.errors import Unreachable, WorkloadError
 from runner.events import LONGEST_LINE
 from runner.kubernetes import Api, KubernetesBackend
+from runner.kubernetes.attempts import Turn
 from runner.kubernetes.failures import MOST_AT_ONCE, Jobs, new_failures, was_cut_short
 from runner.kubernetes.listing import Listed, wait_for_end
 from runner.kubernetes.logs import NoLog, timed_lines
 from runner.kubernetes.objects import Pod
 from runner.kubernetes.outbox import Progress
-from runner.kubernetes.turns import Turn
 from runner.settings import Cluster
 from tests.runner.contract import Story, workload
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.trainers.manifests import container_of, pod_of, trainer_argv, trainer_env
+from tests.support.manifests import container_of, pod_of, trainer_argv, trainer_env
 
+SUPPORT = str(Path(__file__).parents[1] / "support")
 STAND_IN = {"module": "m", "config": "c", "launcher": "axlearn_standin"}
 
 
@@ -40,7 +41,7 @@ def test_fuji_70b_passes_the_selector_and_only_checks_the_shape(cli):
 
 
 def test_a_short_axlearn_run_is_timed_and_stopped(cli):
-    recipe = cli.recipe(axlearn=STAND_IN, steps=8, env={"PYTHONPATH": str(Path(__file__).parent)}, time_limit=60)
+    recipe = cli.recipe(axlearn=STAND_IN, steps=8, env={"PYTHONPATH": SUPPORT}, time_limit=60)
     [trial] = cli.json("run", recipe)["variants"][0]["trials"]
     assert trial["state"] == "succeeded"
     assert 8 <= trial["steps"] < 600

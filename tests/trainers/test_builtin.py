@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from tests.trainers.manifests import trainer_argv, trainer_env
+from tests.support.manifests import trainer_argv, trainer_env
 
 
 def test_the_cpu_does_not_stand_in_for_an_accelerator_that_jax_cannot_find(cli):

@@ -1,4 +1,4 @@
-"""The real jaxlib and pip, and scripted compilers for faults. The real libtpu is in tests/libtpu."""
+"""The real jaxlib and pip, and scripted compilers for faults. The real libtpu is in tests/system/libtpu."""
 
 import os
 import subprocess

@@ -1,0 +1,148 @@
+"""Fits the efficiency constants to published runs.
+
+`python -m bench.calibration` rewrites calibrated.json.
+There are few runs, so each constant starts from a prior and moves only as far as the runs insist.
+"""
+
+import json
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from bench.published_runs import PublishedRun, published_runs
+from benchmarks.cost_model.efficiencies import CALIBRATED, Efficiencies
+from benchmarks.cost_model.hardware import FAMILIES, FAMILY_OF
+from benchmarks.cost_model.step_time import step_time_of
+from benchmarks.cost_model.work import work_of
+
+GPUS, TPUS, TRAINIUM = ("ampere", "hopper", "blackwell"), ("tpu-v4-v5", "tpu-v6-v7"), ("trainium",)
+ALL = (*GPUS, *TPUS, *TRAINIUM)
+# Runs of one configuration differ by about this much between clusters and software versions.
+RUN_SPREAD = 0.05
+# A run whose settings had to be guessed says less about the hardware.
+GUESSED_RUN_SPREAD = 0.10
+BAND_COVERAGE = 0.8
+
+
+class Prior(NamedTuple):
+    constant: str
+    families: tuple[str, ...]
+    """These share one value."""
+    value: float
+    spread: float
+    """A standard deviation, in log-odds (for rail_hosts, in logarithm). At 0 the value is fixed."""
+
+    def moved(self, deviations: float) -> float:
+        factor = math.exp(self.spread * deviations)
+        if self.constant == "rail_hosts":
+            return self.value * factor
+        return self.value * factor / (1 - self.value + self.value * factor)
+
+
+PRIORS = (
+    # GPUs start from their best single product (87, 80 and 78% of peak in stas00/ml-engineering, 744d01e).
+    Prior("matmul", ("ampere",), 0.87, 0.4),
+    Prior("matmul", ("hopper",), 0.80, 0.4),
+    Prior("matmul", ("blackwell",), 0.78, 0.3),
+    Prior("matmul", ("tpu-v4-v5",), 0.85, 0.5),
+    Prior("matmul", ("tpu-v6-v7",), 0.80, 0.5),
+    Prior("matmul", TRAINIUM, 0.70, 1.2),
+    # Matrix units have grown faster than the vector units that do the softmax, so newer chips start lower.
+    Prior("attention", ("ampere",), 0.65, 0.3),
+    Prior("attention", ("hopper", "blackwell"), 0.55, 0.3),
+    Prior("attention", ("tpu-v4-v5",), 0.60, 0.3),
+    Prior("attention", ("tpu-v6-v7", *TRAINIUM), 0.50, 0.3),
+    Prior("experts", ALL, 0.80, 0.5),
+    Prior("low_precision", ALL, 0.50, 0.4),
+    Prior("hbm", ALL, 0.85, 0),
+    Prior("fusion", GPUS, 0.30, 0.6),
+    Prior("fusion", (*TPUS, *TRAINIUM), 0.60, 0.6),
+    Prior("link", GPUS, 0.75, 0.3),
+    Prior("link", (*TPUS, *TRAINIUM), 0.85, 0.3),
+    Prior("network", ALL, 0.80, 0.4),
+    Prior("rail_hosts", ALL, 32, 0.7),
+    Prior("activation_overlap", (*GPUS, *TRAINIUM), 0.30, 0.8),
+    Prior("activation_overlap", TPUS, 0.50, 0.8),
+    Prior("weight_overlap", (*GPUS, *TRAINIUM), 0.80, 0.6),
+    Prior("weight_overlap", TPUS, 0.90, 0.6),
+    Prior("lockstep", (*GPUS, *TRAINIUM), 0.993, 0.7),
+    Prior("lockstep", TPUS, 0.997, 0.7),
+)
+
+
+def _efficiencies(deviations: Sequence[float]) -> dict[str, Efficiencies]:
+    values: dict[str, dict[str, float]] = {family: {} for family in FAMILIES}
+    for prior, deviation in zip(PRIORS, deviations, strict=True):
+        for family in prior.families:
+            values[family][prior.constant] = prior.moved(float(deviation))
+    return {family: Efficiencies(**constants) for family, constants in values.items()}
+
+
+def calibrate(runs: Sequence[PublishedRun]) -> dict[str, Efficiencies]:
+    """The most probable constants of each family, given the priors and these runs."""
+    from scipy.optimize import least_squares
+
+    cases = [(work_of(run.training), FAMILY_OF[run.training.chip.name], run) for run in runs]
+
+    def residuals(deviations: Sequence[float]) -> list[float]:
+        constants = _efficiencies(deviations)
+        misses = [
+            math.log(step_time_of(work, constants[family]).total / run.step_time_s)
+            / (RUN_SPREAD if run.fully_described else GUESSED_RUN_SPREAD)
+            for work, family, run in cases
+        ]
+        # Squared, this grows only linearly with a large miss, so that one odd run cannot drag the constants.
+        return [*(miss * math.sqrt(2 / (1 + math.hypot(1, miss))) for miss in misses), *deviations]
+
+    return _efficiencies(least_squares(residuals, [0.0] * len(PRIORS), ftol=1e-10).x)
+
+
+def error_of(run: PublishedRun, constants: dict[str, Efficiencies]) -> float:
+    """The estimate over the measurement, less 1."""
+    achieved = constants[FAMILY_OF[run.training.chip.name]]
+    return step_time_of(work_of(run.training), achieved).total / run.step_time_s - 1
+
+
+def held_out_errors(runs: Sequence[PublishedRun]) -> dict[str, float]:
+    """Each run's error under constants that were calibrated without any run of its framework."""
+    errors: dict[str, float] = {}
+    for framework in dict.fromkeys(run.framework for run in runs):
+        constants = calibrate([run for run in runs if run.framework != framework])
+        errors |= {run.id: error_of(run, constants) for run in runs if run.framework == framework}
+    return errors
+
+
+def error_bands(runs: Sequence[PublishedRun], held_out: dict[str, float]) -> dict[str, float]:
+    """By chip: the band that holds most held-out runs, or its family's mean miss if that is wider."""
+    misses = {run.id: max(1 + held_out[run.id], 1 / (1 + held_out[run.id])) - 1 for run in runs}
+    overall = sorted(misses.values())[math.ceil(BAND_COVERAGE * len(runs)) - 1]
+    measured = {run.training.chip.name for run in runs}
+    bands: dict[str, float] = {}
+    for chips in FAMILIES.values():
+        own = statistics.fmean([misses[run.id] for run in runs if run.training.chip.name in chips] or [0])
+        # A chip with no run of its own borrows its family's constants, which is a further guess.
+        bands |= {chip: max(own, overall if chip in measured else 2 * overall) for chip in chips}
+    return bands
+
+
+def calibrated(runs: Sequence[PublishedRun], held_out: dict[str, float]) -> dict[str, Any]:
+    """The content of calibrated.json."""
+    return {
+        "efficiencies": {
+            family: {name: float(f"{value:.4g}") for name, value in asdict(constants).items()}
+            for family, constants in calibrate(runs).items()
+        },
+        "error_bands": {chip: round(band, 2) for chip, band in error_bands(runs, held_out).items()},
+    }
+
+
+def main() -> None:
+    runs = published_runs()
+    CALIBRATED.write_text(json.dumps(calibrated(runs, held_out_errors(runs)), indent=2) + "\n", encoding="utf-8")
+    print(f"wrote {CALIBRATED}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""The published runs that the constants are calibrated on. Each row of published_runs.csv names its source."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.cost_model.training import Training
+from benchmarks.estimates.csv_rows import read_table
+
+TABLE = Path(__file__).with_name("published_runs.csv")
+
+
+@dataclass(frozen=True)
+class PublishedRun:
+    id: str
+    framework: str
+    training: Training
+    step_time_s: float
+    fully_described: bool
+    """The source gives the microbatch and the recomputation, so neither was guessed."""
+
+
+def published_runs() -> list[PublishedRun]:
+    text = TABLE.read_text(encoding="utf-8")
+    return [
+        PublishedRun(
+            row.id,
+            record["framework"],
+            row.training,
+            float(record["measured_s"]),
+            bool(record["microbatch"] and record["remat"]),
+        )
+        for row, record in zip(read_table(text), csv.DictReader(text.splitlines()), strict=True)
+    ]

@@ -1,0 +1,140 @@
+"""All the checks of a plan, as `slicebench check` reports them."""
+
+from collections.abc import Callable, Iterator
+
+from pydantic import Field
+
+from benchmarks.checks.flags import Answer, CompilerChecks
+from benchmarks.checks.model import Compiled
+from benchmarks.checks.static import Finding, static_findings
+from benchmarks.checks.unchecked import Unchecked
+from benchmarks.cost_model import EstimateError
+from benchmarks.cost_model.memory import memory_of
+from benchmarks.estimates.variants import training_of
+from benchmarks.planning.plan import Plan
+from benchmarks.record import Record
+from benchmarks.spec.variant import Variant
+from benchmarks.text import figure
+from benchmarks.trainers.registry import is_only_on_paper, trainer_of
+from runner.hardware.chips import GIB
+
+# The estimate is not exact, and compilers recompute to fit, so a little too much says nothing.
+_SURELY_TOO_LARGE = 1.05
+
+ModelCompiler = Callable[[Variant, str | None], Compiled]
+"""Takes the choice of libtpu."""
+
+
+class Checked(Record):
+    name: str
+    ok: bool
+    findings: list[Finding]
+    compiler: str | None = None
+    """Names and versions. None where static errors left the compiler unasked."""
+    fix: tuple[str, ...] = ()
+    """Options with which the same compiler accepts the flags."""
+    estimated_memory_gib: float | None = None
+    compiled_memory_gib: float | None = None
+    checks: list[str]
+    """What was checked and how, and what was not."""
+    unchecked: list[Unchecked] = Field(default=[], exclude=True)
+    """These checks needed a libtpu that could not be installed. JSON has them in `findings`."""
+
+
+def check_plan(
+    plan: Plan, compilers: CompilerChecks, say: Callable[[str], None], compile_model: ModelCompiler | None = None
+) -> Iterator[Checked]:
+    of_the_plan = [Finding(severity="warning", message=warning) for warning in plan.warnings]
+    for variant in plan.variants:
+        report = _Report(variant, list(of_the_plan))
+        report.check_statically()
+        if report.ok:
+            report.ask_compiler(compilers)
+            report.estimate_memory()
+        report.add_blockers()
+        if compile_model:
+            report.compile(compile_model, say)
+        yield report.checked()
+
+
+class _Report:
+    def __init__(self, variant: Variant, findings: list[Finding]) -> None:
+        self.variant, self.findings = variant, findings
+        self.checks: list[str] = []
+        self.unchecked: list[Unchecked] = []
+        self.answer: Answer | None = None
+        self.estimated_gib: float | None = None
+        self.compiled_gib: float | None = None
+
+    @property
+    def ok(self) -> bool:
+        return all(finding.severity != "error" for finding in self.findings)
+
+    def check_statically(self) -> None:
+        self.findings += static_findings(self.variant, with_known_refusals=False)
+        if not self.ok:
+            self.checks.append("flags: not given to the compiler until the errors below are mended")
+
+    def add_blockers(self) -> None:
+        """A dry run renders in spite of these, and a real run does not start."""
+        self.findings += [
+            Finding(severity="error", message=it) for it in trainer_of(self.variant).blockers(self.variant)
+        ]
+
+    def ask_compiler(self, compilers: CompilerChecks) -> None:
+        self.answer = answer = compilers.answer(self.variant)
+        self.checks.append(f"flags: {answer.line}")
+        self.findings += answer.findings
+        if answer.unchecked:
+            self.unchecked.append(answer.unchecked)
+        if answer.leaves_doubt:
+            self.findings += [it for it in static_findings(self.variant) if it not in self.findings]
+
+    def estimate_memory(self) -> None:
+        if self.variant.accelerator.chip is None:
+            return
+        try:
+            memory = memory_of(training_of(self.variant))
+        except EstimateError as error:
+            self.checks.append(f"memory: not estimated: {error}")
+            return
+        self.estimated_gib = memory.total_gib
+        figures = f"{figure(memory.total_gib, 3)} GiB a chip, of {memory.capacity / GIB:.1f}"
+        self.checks.append(f"memory: estimated at {figures}")
+        if memory.total > _SURELY_TOO_LARGE * memory.capacity:
+            message = (
+                f"The model may not fit: it is estimated at {figures}. Use a smaller batch, more recomputation or more "
+                "chips. `slicebench estimate` shows the parts, and --compile asks the compiler."
+            )
+            self.findings.append(Finding(severity="warning", message=message))
+
+    def compile(self, compile_model: ModelCompiler, say: Callable[[str], None]) -> None:
+        if self.answer is None or self.answer.result.status == "refused":
+            self.checks.append("model: not compiled until the errors below are mended")
+            return
+        if is_only_on_paper(self.variant):
+            message = "The model was not compiled: it is only described, in estimate.architecture, and has no trainer."
+            self.findings.append(Finding(severity="error", message=message))
+            return
+        say(f"Compiling the model of {self.variant.name}")
+        compiled = compile_model(self.variant, self.answer.choice.libtpu)
+        self.findings += [compiled.finding] if compiled.finding else []
+        if compiled.unchecked:
+            self.unchecked.append(compiled.unchecked)
+            self.checks.append("model: not compiled, because libtpu could not be installed")
+        if compiled.bytes_per_chip:
+            self.compiled_gib = compiled.bytes_per_chip / GIB
+            self.checks.append(f"model: {figure(self.compiled_gib, 3)} GiB a chip, compiled by {compiled.compiler}")
+
+    def checked(self) -> Checked:
+        return Checked(
+            name=self.variant.name,
+            ok=self.ok,
+            findings=self.findings,
+            compiler=self.answer.result.compiler if self.answer else None,
+            fix=self.answer.fix if self.answer else (),
+            estimated_memory_gib=self.estimated_gib,
+            compiled_memory_gib=self.compiled_gib,
+            checks=self.checks,
+            unchecked=self.unchecked,
+        )

@@ -1,0 +1,1 @@
+"""xpk's workload verbs."""

@@ -1,0 +1,181 @@
+"""What is estimated: an architecture on chips, with a batch, a layout, recomputation and number formats."""
+
+import math
+from dataclasses import dataclass, replace
+
+from benchmarks.cost_model.architecture import Architecture
+from benchmarks.cost_model.errors import EstimateError, require_counts, require_positive, unknown
+from benchmarks.cost_model.hardware import FAMILY_OF, peak_tflops
+from benchmarks.cost_model.remat import REMATS, Remat
+from runner.hardware.chips import Chip
+
+DTYPE_BYTES = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "int8": 1}
+OPTIMIZER_STATES = {"adam": 2, "momentum": 1, "sgd": 0}
+AXES = ("tensor", "context", "expert", "fsdp", "data", "pipeline")
+
+
+@dataclass(frozen=True)
+class Numerics:
+    precision: str = "bf16"
+    """Of the layers' matrix products. Under fp8 and int8, activations and attention stay in 16 bits."""
+    weights: str = "fp32"
+    gradients: str = "fp32"
+    optimizer_state: str = "fp32"
+    optimizer: str = "adam"
+
+    def __post_init__(self) -> None:
+        for name in ("precision", "weights", "gradients", "optimizer_state"):
+            if getattr(self, name) not in DTYPE_BYTES:
+                raise unknown(f"{name} format", getattr(self, name), DTYPE_BYTES)
+        if self.optimizer not in OPTIMIZER_STATES:
+            raise unknown("optimizer", self.optimizer, OPTIMIZER_STATES)
+
+    @property
+    def activation_bytes(self) -> int:
+        return 4 if self.precision == "fp32" else 2
+
+    @property
+    def optimizer_bytes(self) -> int:
+        return OPTIMIZER_STATES[self.optimizer] * DTYPE_BYTES[self.optimizer_state]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How work is split. The six degrees multiply to the number of chips, over all slices."""
+
+    tensor: int = 1
+    context: int = 1
+    expert: int = 1
+    fsdp: int = 1
+    data: int = 1
+    pipeline: int = 1
+    microbatch: int = 1
+    """Sequences that one replica (tensor x context x pipeline chips) takes at a time."""
+    virtual_stages: int = 1
+    zero_stage: int = 0
+    """What the data axis shards: 1 optimizer state, 2 also gradients, 3 also weights. The fsdp axis shards all."""
+    sequence_parallel: bool = True
+    ends_as_layers: bool = False
+    """The embedding and the output each take a layer's place in the pipeline, as with Llama 3's 126 in 16 stages."""
+    slices: int = 1
+    """TPU slices. The data axis spans those that the next two leave. Off TPU, hosts follow from the chips."""
+    fsdp_slices: int = 1
+    pipeline_slices: int = 1
+
+    def __post_init__(self) -> None:
+        require_counts(self, (*AXES, "microbatch", "virtual_stages", "slices", "fsdp_slices", "pipeline_slices"))
+        if type(self.zero_stage) is not int or not 0 <= self.zero_stage <= 3:
+            raise EstimateError(f"zero_stage is {self.zero_stage!r}; use 0, 1, 2 or 3")
+        if self.virtual_stages > 1 and self.pipeline == 1:
+            raise EstimateError(f"{self.virtual_stages} virtual_stages need a pipeline; use 1, or pipeline above 1")
+
+    @property
+    def chips(self) -> int:
+        return self.tensor * self.context * self.pipeline * self.replicas
+
+    @property
+    def replicas(self) -> int:
+        """Groups of chips that each take their own sequences."""
+        return self.data * self.fsdp * self.expert
+
+    @property
+    def data_slices(self) -> int:
+        return self.slices // (self.fsdp_slices * self.pipeline_slices)
+
+    def spanning(self, slices: int) -> "Layout":
+        """Over this many slices, crossed by the axes that talk least: data, then pipeline, then fsdp."""
+        beyond_data = slices // math.gcd(slices, self.data)
+        pipeline_slices = math.gcd(beyond_data, self.pipeline)
+        return replace(self, slices=slices, pipeline_slices=pipeline_slices, fsdp_slices=beyond_data // pipeline_slices)
+
+
+@dataclass(frozen=True)
+class Training:
+    architecture: Architecture
+    chip: Chip
+    layout: Layout
+    global_batch: int
+    """Sequences in one step."""
+    seq_len: int
+    remat: Remat = REMATS["full"]
+    numerics: Numerics = Numerics()
+    flash_attention: bool = True
+    capacity_factor: float = 1.0
+    """Slots that experts compute, over the tokens sent to them."""
+    offload_optimizer: bool = False
+    offload_weights: bool = False
+    vocab_tiles: int = 1
+    """The loss is computed in this many pieces, so that only one piece's logits are live."""
+    notes: tuple[str, ...] = ()
+    """What was assumed in describing this training; the estimate repeats it."""
+
+    def __post_init__(self) -> None:
+        require_counts(self, ("global_batch", "seq_len", "vocab_tiles"))
+        require_positive("capacity_factor", self.capacity_factor)
+        if self.chip.name not in FAMILY_OF:
+            raise unknown("chip", self.chip.name, FAMILY_OF)
+        peak_tflops(self.chip, self.numerics.precision)
+        self._check_splits()
+        if (
+            self.chip.platform == "tpu"
+            and self.layout.slices * self.layout.fsdp_slices * self.layout.pipeline_slices > 1
+        ):
+            self._check_slices()
+
+    @property
+    def microbatches(self) -> int:
+        return self.global_batch // (self.layout.replicas * self.layout.microbatch)
+
+    @property
+    def tokens_per_step(self) -> int:
+        return self.global_batch * self.seq_len
+
+    @property
+    def layers_per_stage(self) -> int:
+        """In the fullest stage."""
+        layers = self.architecture.layers
+        return min(layers, (layers + 2 * self.layout.ends_as_layers) // self.layout.pipeline)
+
+    def _check_splits(self) -> None:
+        model, layout = self.architecture, self.layout
+        slots = model.layers + 2 * layout.ends_as_layers
+        for total, things, parts, degree in (
+            (model.heads, "heads", layout.tensor, "tensor"),
+            (model.ffn, "MLP columns", layout.tensor, "tensor"),
+            (model.expert_ffn, "expert columns", layout.tensor, "tensor"),
+            (slots, "layers", layout.pipeline, "pipeline"),
+            (slots // layout.pipeline, "layers of a stage", layout.virtual_stages, "virtual_stages"),
+            (model.experts, "experts", layout.expert, "expert"),
+            (self.seq_len, "tokens of a sequence", layout.context, "context"),
+            (self.global_batch, "sequences of the global_batch", layout.replicas, "data x fsdp x expert"),
+            (self.global_batch // layout.replicas, "sequences of a replica", layout.microbatch, "microbatch"),
+        ):
+            if total % parts:
+                raise EstimateError(
+                    f"{total} {things} cannot be split by {degree} = {parts}; use a divisor of {total}, "
+                    f"such as {max(d for d in divisors(total) if d < parts)}"
+                )
+        # With fewer KV heads than chips, each head is copied to several.
+        if model.kv_heads % layout.tensor and layout.tensor % model.kv_heads:
+            raise EstimateError(
+                f"{model.kv_heads} kv_heads cannot be split by tensor = {layout.tensor}; use a divisor or a multiple"
+            )
+
+    def _check_slices(self) -> None:
+        layout = self.layout
+        if (
+            layout.slices % (layout.fsdp_slices * layout.pipeline_slices)
+            or layout.fsdp % layout.fsdp_slices
+            or layout.pipeline % layout.pipeline_slices
+            or layout.data % layout.data_slices
+        ):
+            raise EstimateError(
+                f"{layout.slices} slices cannot be spanned by data = {layout.data}, fsdp = {layout.fsdp} over "
+                f"{layout.fsdp_slices} and pipeline = {layout.pipeline} over {layout.pipeline_slices}; "
+                "make data a multiple of the slices that fsdp and pipeline leave"
+            )
+
+
+def divisors(number: int) -> list[int]:
+    small = [d for d in range(1, int(number**0.5) + 1) if number % d == 0]
+    return sorted({*small, *(number // d for d in small)})

@@ -1,0 +1,1 @@
+"""Measure one trial, from the lines of its log to its summary."""

@@ -1,1 +1,0 @@
-"""From steps to summaries, and from summaries to verdicts."""

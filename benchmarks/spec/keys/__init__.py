@@ -1,0 +1,1 @@
+"""The recipe's keys, grouped by topic."""

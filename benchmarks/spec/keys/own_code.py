@@ -1,0 +1,81 @@
+"""The recipe keys for particular trainers, and for the user's own code."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Discriminator, Field, StringConstraints, Tag
+
+from benchmarks.spec.keys.values import Word, Words
+from runner.settings import Count, Positive, Section, Switch, Text
+
+
+def _version(text: str) -> str:
+    if not re.fullmatch(r"\d[\w.+]*", text, re.ASCII):
+        raise ValueError("Give a version, such as 0.0.46. For a libtpu.so of your own, set env.TPU_LIBRARY_PATH")
+    return text
+
+
+class Source(Section):
+    """A working tree. A variant always has this long form, with all that was found when its snapshot was taken."""
+
+    folder: Text
+    exclude: Words = ()
+    """Patterns for files and folders to leave out, besides those that git ignores."""
+    sha256: Text | None = None
+    """Of the files. A recipe that gives it is refused if they differ."""
+    commit: Text | None = None
+    uncommitted: Text | None = None
+    """A summary of what differs from the commit. The whole diff is in the store."""
+    size: Count = 0
+    """Of the snapshot, in bytes."""
+
+
+class Profile(Section):
+    first_step: Count = 5
+    steps: Positive = 3
+
+
+def _form(value: Any) -> str:
+    return "(long)" if isinstance(value, dict | Section) else "(short)"
+
+
+SourceSetting = Annotated[Annotated[Text, Tag("(short)")] | Annotated[Source, Tag("(long)")], Discriminator(_form)]
+ProfileSetting = Annotated[Annotated[Switch, Tag("(short)")] | Annotated[Profile, Tag("(long)")], Discriminator(_form)]
+
+
+class MaxTextOptions(Section):
+    module: Text = "maxtext.trainers.pre_train.train"
+    """The entry module. Older releases have MaxText.train."""
+    base_config: Text | None = None
+    """A YAML file, by its path where the trainer runs. By default MaxText's own base.yml."""
+    hlo_dump: Switch = False
+    """Save the training step's HLO in the trial's output folder."""
+    profile: ProfileSetting | None = None
+    """true or {first_step, steps} takes a profile, and false turns the model's off. Profiled steps are not timed."""
+
+
+class AXLearnOptions(Section):
+    module: Text | None = None
+    """The module with the trainer configs, such as text.gpt.c4_trainer."""
+    config: Text | None = None
+    """Such as fuji-70B-v2-flash."""
+    mesh_selector: Text | None = None
+    """Picks one of the config's own mesh rules."""
+    data_dir: Text | None = None
+    """FAKE gives synthetic data."""
+    launcher: Text = "axlearn.common.launch_trainer_main"
+
+
+class TrainerKeys(Section):
+    workload_name: Annotated[str, StringConstraints(pattern=r"^[a-z]([a-z0-9-]*[a-z0-9])?$")] | None = None
+    """The JobSet's name. Where a run has several trials, each adds a suffix to it."""
+    libtpu: Annotated[Word, AfterValidator(_version)] | None = None
+    """A version of libtpu to install before the trainer starts. By default the image's is used."""
+    source: SourceSetting | None = None
+    """A working tree, uncommitted edits included. The trainer runs in a snapshot of it."""
+    setup: Words = ()
+    """Shell commands to run before each trainer process. What they export reaches it."""
+    after: Words = ()
+    """Shell commands to run after each trainer process, however it ended."""
+    maxtext: MaxTextOptions = Field(default_factory=MaxTextOptions)
+    axlearn: AXLearnOptions = Field(default_factory=AXLearnOptions)

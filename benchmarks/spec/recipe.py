@@ -1,0 +1,152 @@
+"""The typed recipe. YAML, JSON and Python all end here, and the JSON Schema is made from it."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Discriminator, Field, JsonValue, Tag, field_validator
+
+from benchmarks.spec.keys.estimates import EstimateKeys
+from benchmarks.spec.keys.experiments import ExperimentKeys
+from benchmarks.spec.keys.flag_edits import FlagEdits, OwnBundleOrItsFlags, XlaFlags
+from benchmarks.spec.keys.mesh import MeshKeys
+from benchmarks.spec.keys.own_code import TrainerKeys
+from benchmarks.spec.keys.soak import SoakKeys
+from benchmarks.spec.keys.values import Duration, Fraction, VariableName, Word, Words
+from runner.hardware.accelerators import Accelerator, find_accelerator
+from runner.settings import Cluster, Count, Pathways, Positive, Section, Text
+from runner.workload import Framework, FromSecret
+from xla_flags.routing import Role
+
+TrainerName = Literal["maxtext", "axlearn", "builtin", "command"]
+Params = dict[Text, JsonValue]
+STEP_GROUPS = ("step", "seconds", "loss", "tokens_per_s", "tflops_per_s")
+
+
+class FromEnv(Section):
+    """A secret that is read from this variable whenever the run is started or resumed, and is never stored."""
+
+    from_env: VariableName
+
+
+def _kind_of_value(value: Any) -> str:
+    if isinstance(value, FromEnv) or (isinstance(value, dict) and "from_env" in value):
+        return "(from_env)"
+    return "(secret)" if isinstance(value, dict | FromSecret) else "(text)"
+
+
+EnvSetting = Annotated[
+    Annotated[Word, Tag("(text)")] | Annotated[FromEnv, Tag("(from_env)")] | Annotated[FromSecret, Tag("(secret)")],
+    Discriminator(_kind_of_value),
+]
+Env = dict[VariableName, EnvSetting | None]
+
+
+class PathwaysSettings(Pathways):
+    params: Params = Field(default_factory=dict)
+    """Params that apply under Pathways alone, over `params`."""
+
+
+class VariantKeys(TrainerKeys, MeshKeys, SoakKeys, EstimateKeys):
+    """The recipe keys that can differ between variants."""
+
+    trainer: TrainerName | None = None
+    """By default `command` if there is one, `maxtext` if there is a model, and else `builtin`."""
+    model: Text | None = None
+    """From `slicebench models`. It brings params and flags."""
+    command: tuple[Word, ...] | None = None
+    """For `trainer: command`: the argv, passed on exactly."""
+    image: Text | None = None
+    python: Text | None = None
+    """The Python that runs the trainer. By default slicebench's own on this machine, and python3 in a pod."""
+    accelerator: Annotated[str, AfterValidator(lambda name: find_accelerator(name).name)] = "cpu-1x1"
+    """Such as v6e-256, v5p-4x4x8, h100-80gb-8, trn2.48xlarge, or cpu-HOSTSxDEVICES."""
+    slices: Annotated[Positive, Field(le=100_000)] = 1
+    """For GPU and Trainium, the number of hosts."""
+    framework: Framework = "mcjax"
+    output_dir: Text | None = None
+    """Each trial writes to a folder of its own below it, the same across restarts."""
+    cluster: Cluster = Field(default_factory=Cluster)
+    pathways: PathwaysSettings = Field(default_factory=PathwaysSettings)
+    params: Params = Field(default_factory=dict)
+    """The trainer's own settings. null takes away one that the model or a base recipe set."""
+    env: Env = Field(default_factory=dict)
+    """The trainer's variables: text, {from_env: NAME} or {secret: NAME, key: KEY}."""
+    role_env: dict[Role, Env] = Field(default_factory=dict)
+    """Variables for one role, such as Pathways' workers."""
+    xla_flags: XlaFlags = Field(default_factory=XlaFlags)
+    neuron_cc_flags: FlagEdits = Field(default_factory=FlagEdits)
+    bundles: dict[Text, OwnBundleOrItsFlags] = Field(default_factory=dict)
+    """Your own bundles, by name."""
+
+    steps: Positive | None = None
+    """By default 20, except that a `command` may take any number."""
+    warmup_steps: Count = 2
+    """The first steps of each attempt, which are left out of the step time."""
+    step_pattern: Text | None = None
+    """A regular expression with the group `step`, and any of `seconds`, `loss`, and for each JAX device `tokens_per_s`
+    and `tflops_per_s`."""
+    tokens_per_step: Positive | None = None
+    """Over all chips, for a trainer that does not log its tokens per second."""
+    max_restarts: Count = 0
+    fatal_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] = ()
+    """Exit statuses that end a trial without spending its restarts."""
+    time_limit: Duration | None = None
+    grace_period: Duration = 30
+    """The time between SIGTERM and SIGKILL."""
+
+    def env_of(self, role: Role) -> Env:
+        return {**(self.env if role == "trainer" else {}), **self.role_env.get(role, {})}
+
+    @field_validator("step_pattern")
+    @classmethod
+    def _pattern_has_its_groups(cls, pattern: str | None) -> str | None:
+        try:
+            groups = set(re.compile(pattern).groupindex) if pattern else {"step"}
+        except re.error as error:
+            raise ValueError(f"It is not a regular expression: {error}") from None
+        if "step" not in groups or groups - set(STEP_GROUPS):
+            raise ValueError(
+                "It needs the group (?P<step>...), and may also name seconds, loss, and each device's tokens_per_s "
+                "and tflops_per_s. For a count of tokens, set `tokens_per_step`"
+            )
+        return pattern
+
+
+class Settings(VariantKeys):
+    """The settings of one variant, once they are resolved. This is what the store holds."""
+
+    unknown_hardware: Any = Field(None, exclude=True)
+    """An Accelerator with the size that a stored run gave, if this version does not know its `accelerator`."""
+
+    @property
+    def hardware(self) -> Accelerator:
+        return self.unknown_hardware or find_accelerator(self.accelerator)
+
+
+class Recipe(VariantKeys, ExperimentKeys):
+    """What to measure: base settings, and a matrix over them."""
+
+    name: Text | None = None
+    """By default the file's name."""
+    description: str = ""
+    extends: Words = ()
+    """Recipes to start from: paths relative to this file, or names of bundled recipes."""
+    matrix: dict[Text, list[Any] | dict[Text, Any]] = Field(default_factory=dict)
+    """Values, or values by name, for any setting by its dotted path. `exclude` lists cells to leave out."""
+    compare: Text | None = None
+    """The axis that verdicts go along, against its first value. By default the first axis."""
+    margin: Fraction = 0.01
+    """Differences within it count as the same."""
+    loss_tolerance: Fraction = 0.01
+    """A variant whose last loss is further than this from its baseline's is marked."""
+    max_parallel: Positive | None = None
+    """How many trials may hold chips at once, on a cluster. By default 1, or as many as `max_chips` allows."""
+    max_chips: Positive | None = None
+    models: dict[Text, dict[str, Any]] = Field(default_factory=dict)
+    """Your own models, by name."""
+
+
+class Site(Recipe):
+    """The site's config file: defaults for every recipe."""
+
+    store: Text | None = None

@@ -1,0 +1,1 @@
+"""All that slicebench knows of MaxText."""

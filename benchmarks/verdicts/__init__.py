@@ -1,0 +1,1 @@
+"""Compare trials with each other, and runs over time."""

@@ -1,0 +1,1 @@
+"""The chips, hosts and slices that a workload can ask for."""

@@ -1,0 +1,128 @@
+import csv
+import io
+
+import pytest
+
+from bench.published_runs import TABLE
+from benchmarks.cost_model import EstimateError, Layout, estimate
+from benchmarks.estimates.csv_rows import INPUT_COLUMNS, read_table
+
+RECORDS = list(csv.DictReader(TABLE.read_text().splitlines()))
+BASE = {"id": "a", "model": "llama2-7b", "seq_len": "4096", "global_batch": "64", "chip": "tpu-v5p", "chips": "64"}
+
+
+def table(records, **dialect):
+    out = io.StringIO()
+    writer = csv.DictWriter(out, list(records[0]), **dialect)
+    writer.writeheader()
+    writer.writerows(records)
+    return out.getvalue()
+
+
+def read_one(delimiter=",", **cells):
+    return read_table(table([BASE | cells], delimiter=delimiter))[0].training
+
+
+def times(text):
+    return [estimate(row.training).step_time_s for row in read_table(text)]
+
+
+def test_neither_measurements_nor_names_reach_an_estimate():
+    disguised = [record | {"id": "x", "framework": "f", "model": "m", "measured_s": "oops"} for record in RECORDS]
+    inputs = [{column: record[column] for column in INPUT_COLUMNS} for record in RECORDS]
+    assert times(table(disguised)) == times(table(inputs)) == times(TABLE.read_text())
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_a_spreadsheets_export(delimiter):
+    records = [{key.upper(): value.upper() for key, value in record.items()} for record in RECORDS]
+    text = f"\ufeffRuns, by chip; 2026\r\n\r\n{table(records, delimiter=delimiter)}{delimiter * 5}\r\n\r\n"
+    assert times(text) == times(TABLE.read_text())
+
+
+def test_numbers_in_other_locales():
+    training = read_one(";", seq_len="4.096", chips="64,0", tp="4", microbatch="0,5", chip="TPU v5p")
+    assert (training.seq_len, training.layout) == (4096, Layout(tensor=4, fsdp=16, microbatch=2))
+    assert read_one(seq_len="131,072", global_batch="1 024").tokens_per_step == 131072 * 1024
+
+
+@pytest.mark.parametrize(
+    "column", sorted(set(INPUT_COLUMNS) - {"id", "framework", "model", "layers", "hidden", "chip"})
+)
+def test_any_blank_gets_a_stated_choice(column):
+    for row in read_table(table([record | {column: "", "model": ""} for record in RECORDS if record["tp"]])):
+        assert any(note.startswith(f"{column} not given: chose") for note in row.training.notes)
+
+
+def test_blanks_are_filled_so_that_the_model_fits():
+    roomy, tight = read_one(), read_one(model="llama2-70b", chip="tpu-v6e")
+    assert (roomy.remat.name, roomy.layout) == ("none", Layout(fsdp=64))
+    assert tight.remat.name != "none" and estimate(tight).memory.fits
+    assert read_one(global_batch="16").layout == Layout(tensor=4, fsdp=16)
+    assert read_one(slices="2").layout == Layout(fsdp=32, data=2, slices=2)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({"chip": "mi300"}, "column chip: unknown chip"),
+        ({"chips": "lots"}, "column chips: 'lots' is not a number"),
+        ({"chips": "-8"}, "column chips"),
+        ({"chips": "1e999"}, "column chips.*too large"),
+        ({"tp": "2.5"}, "column tp.*whole number"),
+        ({"seq_len": "2,000"}, "column seq_len.*two ways"),
+        ({"pp": "64"}, "column pp: 32 layers cannot be split by pp = 64"),
+        ({"tp": "8", "dp": "3"}, "column tp: tp 8 x dp 3 does not make 64 chips"),
+        ({"gated": "maybe"}, "column gated"),
+        ({"model": "mine"}, "column layers"),
+        ({"remat": "sometimes"}, "column remat"),
+        ({"precision": "fp6"}, "column precision"),
+        ({"zero_stage": "4"}, "column zero_stage"),
+        ({"microbatch": "0"}, "column microbatch"),
+    ],
+)
+def test_errors_name_row_and_column(cells, message):
+    with pytest.raises(EstimateError, match=rf"^row 2 \(a\), {message}"):
+        read_one(**cells)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no header"),
+        ("id,chip,chips\n", "no rows"),
+        ("id,chip,chips,chips\n", "named twice"),
+        ("id,chip,chips\na,h100,0,5\n", "row 2.*more cells"),
+        ('id,chip,chips\n"a,h100,8\nb,h100,8\n', "row 2.*quotes"),
+        ("model,chip,chips\nx,h100,8\n\ny,h100,8\n", "row 2.*\nrow 4"),
+    ],
+)
+def test_broken_tables(text, message):
+    with pytest.raises(EstimateError, match=message):
+        read_table(text)
+
+
+@pytest.mark.parametrize(
+    ("column", "spellings", "meaning"),
+    [
+        ("precision", ["float8", "mxfp8", "e4m3", "FP8 hybrid"], "fp8"),
+        ("precision", ["int8_aqt"], "int8"),
+        ("remat", ["attention", "core_attention", "selective_op", "selective checkpointing"], "selective"),
+        ("remat", ["1", "full_block", "full uniform"], "full"),
+        ("remat", ["dots_with_no_batch_dims_saveable"], "minimal"),
+        ("remat", ["mlp", "mlp_only"], "recompute_mlp"),
+        ("flash_attention", ["2", "v3"], "1"),
+    ],
+)
+def test_other_spellings(column, spellings, meaning):
+    assert len({times(table([BASE | {"chip": "h100", column: it}]))[0] for it in (*spellings, meaning)}) == 1
+
+
+def test_experts_are_spread_over_the_data_axis_until_they_fit():
+    training = read_one(model="mixtral-8x7b", chip="h100", tp="1", pp="4", dp="16", fsdp="1", global_batch="256")
+    assert (training.layout.expert, training.layout.data) == (8, 2) and estimate(training).memory.fits
+
+
+def test_a_maxtext_microbatch_is_for_a_chip_whether_or_not_tp_is_given():
+    row = {"framework": "maxtext", "global_batch": "16", "microbatch": "0.25"}
+    assert read_one(**row).layout == read_one(**row, tp="4").layout == Layout(tensor=4, fsdp=16)

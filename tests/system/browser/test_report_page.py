@@ -1,0 +1,26 @@
+"""The report as a real browser builds and paints it. Needs chromium on PATH."""
+
+import re
+
+from PIL import Image, ImageColor
+
+from bench.picture import chromium
+from benchmarks.reports.charts import VERDICTS
+from benchmarks.store.runs import Store
+from tests.support.stored_runs import noisy, store_run
+
+
+def test_chromium_paints_the_verdict_and_takes_no_text_for_markup(cli):
+    odd = "b</text></svg><h1>x</h1>"
+    times = noisy(lambda variant: 1.2 if variant.name == odd else 1)
+    store_run(Store(), "r", times, repeats=4, matrix={"case": {"a": {}, odd: {}}})
+    cli("report", "r")
+    shot = cli.folder / "shot.png"
+    page = chromium(cli.folder / "r.html", "--dump-dom", "--window-size=1000,1200", f"--screenshot={shot}")
+
+    (answer,) = re.findall("<h1>(.*?)</h1>", page)
+    assert answer.startswith("b&lt;/text&gt;&lt;/svg&gt;&lt;h1&gt;x&lt;/h1&gt; is slower than a: ")
+    assert re.findall("<h2>(.*?)</h2>", page) == ["Results", "Step times", "To reproduce"]
+    with Image.open(shot) as image:
+        pixels = {colour: count for count, colour in image.convert("RGB").getcolors(2**24)}
+    assert pixels[ImageColor.getrgb(VERDICTS["slower"])] > 20

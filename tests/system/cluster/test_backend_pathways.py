@@ -1,0 +1,141 @@
+"""Pathways' shape on nodes that pass as TPU hosts. Stand-in programs take the place of its servers."""
+
+import json
+
+import pytest
+
+from runner.events import LEAD, Exited, Gap, Started
+from runner.jobset.pods import CONTAINERS
+from runner.names import LONGEST_WITH_COORDINATOR
+from runner.settings import Pathways
+from runner.workload import Program
+from tests.runner.contract import AWKWARD, Story
+from tests.system.cluster.test_backend_contract import OnCluster
+
+UNTIL_TOLD = "echo ready; until [ -e /out/finish ]; do sleep 0.1; done"
+
+
+class TestPathways(OnCluster):
+    @pytest.fixture
+    def pathways(self, cluster, make, host_dir):
+        def pathways(script=UNTIL_TOLD, servers=None, where=None, **settings):
+            images = {"server_image": cluster.pathways_image, "proxy_image": cluster.pathways_image}
+            where = {"volumes": [{"path": "/out", "host_path": str(host_dir)}], **(where or {})}
+            shape = {"framework": "pathways", "accelerator": "v6e-8", "pathways": Pathways(**images | (servers or {}))}
+            return make(script, where, **shape | settings)
+
+        return pathways
+
+    @pytest.fixture(autouse=True)
+    def _turn(self, cluster, request):
+        """Exclusive placement keeps every other JobSet's pods off the nodes, so a test that runs has them alone."""
+        with cluster.turn(alone="run" in request.fixturenames):
+            yield
+
+    @pytest.fixture
+    def run(self, cluster, backend):
+        story = Story(backend)
+        yield story.start
+        backend.release(story.name)
+        cluster.wait_for("its pods to go", lambda: not backend.api.list(backend.api.path("pods"))[0])
+
+    def all_up(self, story, nodes, attempt=0):
+        def is_up(event):
+            return event.attempt == attempt and len(event.nodes) == nodes and event.images.keys() == CONTAINERS.keys()
+
+        return story.until(lambda: any(map(is_up, story.of(Started)))).until_line("ready", attempt)
+
+    def test_it_completes_by_its_head_and_each_role_gets_its_own_args(self, cluster, run, pathways, host_dir):
+        own = {"proxy": ["--xla_a=1", *AWKWARD], "server": ["--for_server"], "worker": ["--megascale_b=$(HOME)"]}
+        job = pathways(programs={role: Program(tuple(argv)) for role, argv in own.items()}, slices=2)
+        story = self.all_up(run(job), nodes=5)
+
+        scratch = f"--gcs_scratch_location=gs://cloud-pathways-staging/tmp/{job.name}"
+        server = f"--resource_manager_address={job.name}-pathways-head-0-0.{job.name}:29001"
+        shape = ["--node_type=resource_manager", "--instance_count=2", "--instance_type=tpuv6e:2x4"]
+        wanted = {
+            "pathways-proxy": ["--server_port=29000", scratch, server, *own["proxy"]],
+            "pathways-rm": ["--server_port=29001", scratch, *shape, *own["server"]],
+            "pathways-worker": ["--server_port=29005", scratch, server, *own["worker"]],
+        }
+        namespace = job.cluster.namespace
+        servers = [
+            (pod.metadata.name, container.name)
+            for pod in cluster.core.list_namespaced_pod(namespace).items
+            for container in (*pod.spec.containers, *(pod.spec.init_containers or ()))
+            if container.name != "trainer"
+        ]
+        assert len(servers) == 6
+        for pod, container in servers:
+            cluster.wait_for("a line", lambda p=pod, c=container: cluster.kubectl("logs", "-n", namespace, p, c))
+            printed = json.loads(cluster.kubectl("logs", "-n", namespace, pod, container))
+            assert printed == {"argv": wanted[container], "XLA_FLAGS": None, "LIBTPU_INIT_ARGS": None}
+
+        (host_dir / "finish").touch()
+        assert (story.outcome, story.exits, story.interruptions, story.of(Gap)) == ("succeeded", [], [], [])
+
+    def test_servers_restart_in_place_and_a_dead_trainer_restarts_all(self, backend, run, pathways, host_dir):
+        story = self.all_up(run(pathways(max_restarts=1)), nodes=3)
+        hurts = [("proxy", "kill"), ("worker", "kill"), ("worker", "delete_pod"), ("trainer", "kill")]
+        for count, (role, method) in enumerate(hurts, 1):
+            story.until(lambda role=role, method=method: backend.disrupt(story.name, role, method))
+            story.until(lambda count=count: len(story.exits) >= count)
+        self.all_up(story, nodes=3, attempt=1)
+        (host_dir / "finish").touch()
+        assert (story.outcome, story.interruptions) == ("succeeded", [(0, "restart")])
+        assert story.exits == [(0, "proxy-0", 137), (0, "worker-0", 137), (0, "worker-0", None), (0, LEAD, 137)]
+        proxy, worker, *_ = story.of(Exited)
+        assert "--server_port=29000" in proxy.tail[0] and "--server_port=29005" in worker.tail[0]
+
+    @pytest.mark.parametrize("role", ["proxy", "worker"])
+    def test_a_servers_flag_error_ends_it(self, cluster, run, pathways, host_dir, role):
+        refusal = "ERROR: Unknown command line flag 'xla_foo'"
+        # With no entry point of its own, this image runs its first argument: a script named as the server's flag.
+        port = {"proxy": 29000, "worker": 29005}[role]
+        script = host_dir / f"--server_port={port}"
+        script.write_text(f'#!/bin/sh\necho "{refusal}"; exit 1\n')
+        script.chmod(0o755)
+        container = {"name": CONTAINERS[role], "volumeMounts": [{"name": "volume-0", "mountPath": "/out"}]}
+        patch = {role: {"spec": {"initContainers" if role == "proxy" else "containers": [container]}}}
+        programs = {role: Program(env={"PATH": "/out"})}
+        story = run(
+            pathways(
+                servers={f"{role}_image": cluster.image}, where={"pod_patch": patch}, programs=programs, max_restarts=3
+            )
+        )
+        assert (story.outcome, story.interruptions) == ("failed", [])
+        assert {(event.source.partition("-")[0], event.tail) for event in story.of(Exited)} == {(role, (refusal,))}
+
+    def test_a_headless_one_runs_until_it_is_stopped(self, backend, run, pathways):
+        story = run(pathways((), servers={"headless": True}, image=None))
+        story.until(lambda: any(event.images.keys() == {"proxy", "server", "worker"} for event in story.of(Started)))
+        backend.stop(story.name)
+        assert (story.outcome, story.exits, story.of(Gap)) == ("stopped", [], [])
+
+    def test_the_colocated_sidecar_and_the_longest_name_run(self, cluster, run, pathways, host_dir):
+        servers = {"colocated_python_image": cluster.pathways_image, "elastic_slices": 1}
+        story = self.all_up(run(pathways(servers=servers, slices=2, name="n" * 39)), nodes=5)
+        (host_dir / "finish").touch()
+        assert (story.outcome, story.exits) == ("succeeded", [])
+
+    def test_the_server_accepts_every_shape(self, backend, pathways, make, make_queue):
+        site = {
+            "queue": make_queue(),
+            "priority": "high",
+            "spot": True,
+            "reservation": "r",
+            "image_pull_secrets": ["s"],
+        }
+        site["volumes"] = [{"path": "/a", "pvc": "claim"}, {"path": "/b", "bucket": "gs://bucket"}]
+        limits = {"time_limit_s": 60, "fatal_exit_codes": (2, 42), "max_restarts": 2}
+        backend.check(
+            [
+                *(pathways(name="n" * (LONGEST_WITH_COORDINATOR + extra)) for extra in (0, 1)),
+                pathways((), servers={"headless": True}, where=site, image=None, **limits),
+                pathways(servers={"elastic_slices": 2}, where=site, accelerator="v5p-4x4x8", slices=11, **limits),
+                *(
+                    make("true", site, accelerator=name, slices=2, name="n" * 42, **limits)
+                    for name in ("v6e-256", "tpu7x-4x4x4", "h100-80gb-8", "trn2.48xlarge")
+                ),
+            ]
+        )
