@@ -10,7 +10,7 @@ from benchmarks.checks.static import Finding
 from benchmarks.checks.unchecked import Unchecked
 from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.variant import Variant
-from benchmarks.trainers.base import Place, filled_in
+from benchmarks.trainers.base import TrialContext, filled_in
 from benchmarks.trainers.registry import trainer_of
 from xla_flags.compilers import InstallError, NotCheckedError, compile_environment, find_libtpu
 from xla_flags.compilers.pythons import Python, find_python
@@ -110,7 +110,7 @@ def _arguments(variant: Variant, secrets: Secrets, scratch: str) -> list[str]:
             count = str(accelerator.chips * (1 if generation in ("v5e", "v6e") else 2))
         params |= {**_MAXTEXT_ALONE, "base_output_directory": scratch, "compile_topology": f"{generation}-{count}"}
         params["compile_topology_num_slices"] = settings.slices
-    _, *arguments = trainer_of(variant).program(variant, Place("compile", scratch, True, params)).argv
+    _, *arguments = trainer_of(variant).program(variant, TrialContext("compile", scratch, True, params)).argv
     if settings.trainer == "builtin":
         return [*arguments, f"{generation}:{accelerator.topology}" if accelerator.chip else "cpu", str(settings.slices)]
     module, base_config = settings.maxtext.module, settings.maxtext.base_config

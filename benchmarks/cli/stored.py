@@ -23,7 +23,7 @@ from benchmarks.cli.tables import print_lines, print_result, print_table
 from benchmarks.errors import InputError
 from benchmarks.measure.outcomes import begun_trials
 from benchmarks.runs import drive
-from benchmarks.runs.read import Standing, result_of
+from benchmarks.runs.read import RunState, result_of
 from benchmarks.spec.secrets import Secrets
 from benchmarks.store.objects import READERS
 from benchmarks.store.runs import Store, StoredRun
@@ -52,7 +52,7 @@ def resume(run_id: str, **options: Any) -> None:
 
         resume_in_cluster(run, options, Secrets())
         return
-    was_finished = not Standing(run).unfinished
+    was_finished = not RunState(run).unfinished
     with resumable(store, run_id), watching() as progress:
         drive.resume(run, progress, drive.How(retry_failed=options["retry_failed"]))
     if run.record.experiment and run.record.experiment.kind == "tune":
@@ -74,7 +74,7 @@ def cancel(run_id: str, store: str | None, as_json: bool) -> None:
       slicebench cancel nightly-42
     """
     run = Store(store).open(run_id)
-    if Standing(run).unfinished:
+    if RunState(run).unfinished:
         with watching() as progress:
             drive.cancel(run, progress)
     else:
@@ -127,7 +127,7 @@ def list_runs(recipe: str | None, store: str | None, as_json: bool) -> None:
     def overview(run_id: str) -> dict[str, Any] | None:
         try:
             if (run := place.find(run_id)) and recipe in (None, run.record.name):
-                return Standing(run).overview()
+                return RunState(run).overview()
         except InputError as error:
             say(f"Warning: {error}")
         return None

@@ -14,7 +14,7 @@ from benchmarks.planning.plan import Plan
 from benchmarks.planning.trials import Trial
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Experiment, RunRecord
-from benchmarks.verdicts.compare import Comparison, Side
+from benchmarks.verdicts.compare import Comparison, VariantTrials
 from xla_flags.shrink import most_questions, shrink
 
 _CULPRITS_PAID_FOR = 3
@@ -113,7 +113,7 @@ class Bisection(Strategy):
     def most_trials(self) -> int:
         return int(self._options["max_trials"])
 
-    def comparisons(self, sides: Mapping[str, Side]) -> dict[str, Comparison]:
+    def comparisons(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
         trials = (trial for side in sides.values() for trial in side.trials if trial.is_finished)
         return dict(self._search({(trial.variant, trial.round): trial for trial in trials}).comparisons)
 

@@ -11,7 +11,7 @@ from benchmarks.measure.outcomes import Key, Outcomes
 from benchmarks.planning.trials import Trial, in_rounds
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import RunRecord, Summary
-from benchmarks.verdicts.compare import Comparison, Rules, Side, compare, loss_departs
+from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare, loss_departs
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
 _MOST_LOST = 3
@@ -38,13 +38,15 @@ class Replay:
         self._record, self._outcomes, self._most_trials = record, outcomes, most_trials
         self._used: set[Key] = set()
 
-    def measure(self, variants: Sequence[Variant], times: int = 1) -> list[Side]:
+    def measure(self, variants: Sequence[Variant], times: int = 1) -> list[VariantTrials]:
         """Fresh trials, in the same rounds. One that is lost or cancelled is no answer, and its round is run again."""
-        sides = [Side(variant, []) for variant in variants]
+        sides = [VariantTrials(variant, []) for variant in variants]
         for _ in range(_MOST_LOST):
             rounds = self._run(variants, times - len(sides[0].trials))
             whole = [trials for trials in rounds if all(breaks(trial) is not None for trial in trials)]
-            sides = [Side(it.variant, [*it.trials, *(trials[n] for trials in whole)]) for n, it in enumerate(sides)]
+            sides = [
+                VariantTrials(it.variant, [*it.trials, *(trials[n] for trials in whole)]) for n, it in enumerate(sides)
+            ]
             if len(sides[0].trials) == times:
                 return sides
         raise NoAnswerError(f"Trials of {variants[0].name} were lost, cancelled or refused {_MOST_LOST} times over.")
@@ -177,7 +179,7 @@ class BySlowness(Judge):
             self.evidence.append("The verdict is inconclusive. More repeats could show a small slowdown.")
         return verdict == "slower"
 
-    def _compared(self, side: Side, empty: Side) -> Comparison:
+    def _compared(self, side: VariantTrials, empty: VariantTrials) -> Comparison:
         rules = Rules(FALSE_VERDICT_RATE, self.record.margin, self.record.loss_tolerance)
         self.comparisons[side.variant.name] = comparison = compare(side, empty, rules)
         return comparison
@@ -186,7 +188,7 @@ class BySlowness(Judge):
 JUDGES: dict[str, type[Judge]] = {"failure": ByFailure, "slowness": BySlowness, "loss": ByLoss}
 
 
-def _succeeded(side: Side) -> Side:
+def _succeeded(side: VariantTrials) -> VariantTrials:
     if len(side.measured) < len(side.trials):
         raise _fails(side.variant)
     return side

@@ -11,7 +11,7 @@ from benchmarks.loop.strategy import Strategy
 from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.trials import Trial, in_rounds
 from benchmarks.store.records import RunRecord
-from benchmarks.verdicts.compare import Comparison, Rules, Side, compare, compare_costs
+from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare, compare_costs
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
 
@@ -39,16 +39,16 @@ class Sequential(Strategy):
             trials = in_rounds(self.record.id, variants, range(done + 1, look + 1))
             if missing := [trial for trial in trials if (trial.variant.name, trial.round) not in outcomes]:
                 return missing
-            sides = {it.name: Side(it, [outcomes[it.name, n] for n in range(1, look + 1)]) for it in variants}
+            sides = {it.name: VariantTrials(it, [outcomes[it.name, n] for n in range(1, look + 1)]) for it in variants}
             unsettled = [it for it in unsettled if not self._settles(sides[it.name], sides[it.baseline or ""], look)]
             needed = {name for variant in unsettled for name in (variant.name, variant.baseline)}
             variants, done = [variant for name, variant in named.items() if name in needed], look
         return []
 
-    def comparisons(self, sides: Mapping[str, Side]) -> dict[str, Comparison]:
+    def comparisons(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
         return {it.name: self._at_last_look(sides[it.name], sides[it.baseline or ""]) for it in self._compared}
 
-    def _at_last_look(self, side: Side, baseline: Side) -> Comparison:
+    def _at_last_look(self, side: VariantTrials, baseline: VariantTrials) -> Comparison:
         reached = [look for look in self._looks if _has_finished(side, look) and _has_finished(baseline, look)]
         if not reached:
             early = {"ci95": (None, None), "verdict": "inconclusive", "hint": "The first verdict comes after round 3."}
@@ -57,7 +57,7 @@ class Sequential(Strategy):
         look = next(settling, reached[-1])
         return compare(_up_to(side, look), _up_to(baseline, look), self._rules(look))
 
-    def _settles(self, side: Side, baseline: Side, look: int) -> bool:
+    def _settles(self, side: VariantTrials, baseline: VariantTrials, look: int) -> bool:
         """With no ratio, a side has failed every time or the two cannot be compared, and more trials are wasted."""
         comparison = compare_costs(side, baseline, self._rules(look))
         return comparison.verdict != "inconclusive" or comparison.ratio is None
@@ -67,9 +67,9 @@ class Sequential(Strategy):
         return Rules(alpha, self.record.margin, self.record.loss_tolerance)
 
 
-def _up_to(side: Side, look: int) -> Side:
+def _up_to(side: VariantTrials, look: int) -> VariantTrials:
     return replace(side, trials=[trial for trial in side.trials if trial.round <= look])
 
 
-def _has_finished(side: Side, look: int) -> bool:
+def _has_finished(side: VariantTrials, look: int) -> bool:
     return sum(trial.is_finished for trial in _up_to(side, look).trials) == look

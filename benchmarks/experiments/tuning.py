@@ -24,7 +24,7 @@ from benchmarks.spec.keys.experiments import Tune
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Experiment, RunRecord, Summary
 from benchmarks.text import counted
-from benchmarks.verdicts.compare import Comparison, Rules, Side, compare
+from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
 DEFAULT_TRIALS = 30
@@ -93,7 +93,7 @@ class Tuning(Strategy):
     def most_trials(self) -> int:
         return min(_budget(self._tune), self._space.size + 2 * self.record.repeats)
 
-    def comparisons(self, sides: Mapping[str, Side]) -> dict[str, Comparison]:
+    def comparisons(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
         fresh = {
             name: replace(side, trials=[trial for trial in side.trials if trial.round > _SEARCH_ROUND])
             for name, side in sides.items()

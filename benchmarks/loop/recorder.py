@@ -10,7 +10,7 @@ from benchmarks.measure.summary import TAIL_SHOWN, summarise
 from benchmarks.measure.tally import Tally, characters_in
 from benchmarks.planning.trials import Trial
 from benchmarks.spec.secrets import Secrets
-from benchmarks.store.records import Chunk, Happening, Log, Mark, Steps, Summary
+from benchmarks.store.records import Chunk, Log, Mark, Steps, Summary, TrialEvent
 from benchmarks.store.runs import StoredTrial
 from benchmarks.trainers.registry import trainer_of
 from runner.events import (
@@ -34,7 +34,7 @@ LOG_CAP = 32 * 2**20
 _MOST_STEPS_IN_A_CHUNK = 20_000
 _FLUSH_EVERY_S = (2, 60)
 
-TrialEvent = Waiting | Started | Output | Gap | Unreadable | Exited | Interrupted | Ended | Bookmark
+WorkloadEvent = Waiting | Started | Output | Gap | Unreadable | Exited | Interrupted | Ended | Bookmark
 
 
 class Recorder:
@@ -53,7 +53,7 @@ class Recorder:
         self._tail: deque[str] = deque(maxlen=TAIL_LINES)
         self._tail_attempt = 0
 
-    def take(self, event: TrialEvent) -> None:
+    def take(self, event: WorkloadEvent) -> None:
         match event:
             case Output():
                 self._take_output(event)
@@ -71,11 +71,11 @@ class Recorder:
                 self.waiting = None
                 self.note(event)
 
-    def note(self, happening: Happening) -> None:
+    def note(self, happening: TrialEvent) -> None:
         self.tally.add(happening)
         self._chunk.happenings.append(happening)
 
-    def commit(self, happening: Happening) -> None:
+    def commit(self, happening: TrialEvent) -> None:
         """Store it now, ahead of acting on it."""
         self.note(happening)
         self.flush()

@@ -8,7 +8,7 @@ from benchmarks.measure.objectives import health_lines, is_watched, objectives_o
 from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.trials import Trial, in_rounds
 from benchmarks.store.records import RunRecord
-from benchmarks.verdicts.compare import Comparison, Rules, Side, compare
+from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
 
@@ -36,7 +36,7 @@ class Strategy:
     def most_trials(self) -> int:
         return len(self.record.variants) * self.record.repeats
 
-    def comparisons(self, sides: Mapping[str, Side]) -> dict[str, Comparison]:
+    def comparisons(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
         """By variant. Bonferroni's correction keeps the chance of any false verdict in the run to 5%."""
         pairs = {name: (side, sides[side.variant.baseline]) for name, side in sides.items() if side.variant.baseline}
         rules = Rules(FALSE_VERDICT_RATE / max(len(pairs), 1), self.record.margin, self.record.loss_tolerance)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from benchmarks.measure.streaming import Sample, StepSet
 from benchmarks.spec.variant import Variant
-from benchmarks.store.records import Chunk, Decision, Happening, Mark, Steps
+from benchmarks.store.records import Chunk, Decision, Mark, Steps, TrialEvent
 from benchmarks.store.runs import StoredTrial
 from benchmarks.trainers.registry import trainer_of
 from runner.events import Cursor, Ended, Exited, Gap, Interrupted, Started
@@ -125,7 +125,7 @@ class Tally:
         self.cursor = chunk.cursor or self.cursor
         self.log_characters += sum(characters_in(log.lines) for log in chunk.logs)
 
-    def add(self, happening: Happening) -> None:
+    def add(self, happening: TrialEvent) -> None:
         match happening:
             case Started():
                 attempt = self.attempts[happening.attempt]

@@ -11,7 +11,7 @@ from benchmarks.spec.keys.own_code import Source
 from benchmarks.spec.recipe import Settings
 from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.variant import Variant, target_of
-from benchmarks.trainers.base import OUTPUT_DIR, Place, filled_in
+from benchmarks.trainers.base import OUTPUT_DIR, TrialContext, filled_in
 from benchmarks.trainers.registry import trainer_of
 from runner import names
 from runner.archives import Archive
@@ -76,7 +76,7 @@ def workload_for(run: RunIdentity, trial: Trial, secrets: Secrets) -> Workload:
     if settings.pathways.headless and target.pathways:
         del programs["trainer"]
     else:
-        place = Place(name, output_dir, run.local, filled(settings.params))
+        place = TrialContext(name, output_dir, run.local, filled(settings.params))
         trainer = trainer_of(variant).program(variant, place)
         ours = {"SLICEBENCH_OUTPUT_DIR": output_dir, "SLICEBENCH_ROUND": str(trial.round)}
         argv = _with_preludes(trainer.argv, settings, place)
@@ -104,7 +104,7 @@ def workload_for(run: RunIdentity, trial: Trial, secrets: Secrets) -> Workload:
     )
 
 
-def _with_preludes(argv: Sequence[str], settings: Settings, place: Place) -> tuple[str, ...]:
+def _with_preludes(argv: Sequence[str], settings: Settings, place: TrialContext) -> tuple[str, ...]:
     """libtpu goes after `setup`, which may choose the Python or bring a libtpu of its own."""
     if settings.libtpu:
         argv = with_libtpu(argv, place.python(settings), settings.libtpu)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from benchmarks.runs.read import Standing
+from benchmarks.runs.read import RunState
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import RunRecord, Summary
 from benchmarks.store.runs import StoredRun
@@ -34,7 +34,7 @@ Row = dict[str, Any]
 
 def rows_of(run: StoredRun) -> Iterator[Row]:
     """One for each finished trial. Stored variants hold references to secrets, so no row can hold their values."""
-    for side in Standing(run).sides().values():
+    for side in RunState(run).sides().values():
         for trial in side.trials:
             yield {
                 **_identity(run.record, side.variant, trial),

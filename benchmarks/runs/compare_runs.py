@@ -5,10 +5,10 @@ from typing import Self
 
 from benchmarks.errors import InputError
 from benchmarks.record import Record
-from benchmarks.runs.read import Standing
+from benchmarks.runs.read import RunState
 from benchmarks.runs.result import STAND_IN_NOTE, VariantResult
 from benchmarks.store.runs import Store
-from benchmarks.verdicts.compare import Rules, Side, compare, differences
+from benchmarks.verdicts.compare import Rules, VariantTrials, compare, differences
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 from xla_flags.spelling import did_you_mean
 
@@ -52,9 +52,9 @@ class RunComparison(Record):
         )
 
 
-def _chosen(store: Store, what: str) -> tuple[Standing, dict[str, Side]]:
+def _chosen(store: Store, what: str) -> tuple[RunState, dict[str, VariantTrials]]:
     run_id, _, variant = what.partition(":")
-    standing = Standing(store.open(run_id))
+    standing = RunState(store.open(run_id))
     sides = standing.sides()
     if variant and variant not in sides:
         near = did_you_mean(variant, sides)
@@ -62,7 +62,9 @@ def _chosen(store: Store, what: str) -> tuple[Standing, dict[str, Side]]:
     return standing, {variant: sides[variant]} if variant else sides
 
 
-def _match(side: Side, ours: Mapping[str, Side], theirs: Mapping[str, Side]) -> Side | None:
+def _match(
+    side: VariantTrials, ours: Mapping[str, VariantTrials], theirs: Mapping[str, VariantTrials]
+) -> VariantTrials | None:
     """The one with its name; or else with its axes' values, or all its settings; or else the only one there is."""
     variant = side.variant
     if variant.name in theirs:
@@ -74,14 +76,14 @@ def _match(side: Side, ours: Mapping[str, Side], theirs: Mapping[str, Side]) -> 
     return candidates[0] if len(candidates) == 1 else None
 
 
-def _unlike(side: Side, baseline: Side) -> Iterator[str]:
+def _unlike(side: VariantTrials, baseline: VariantTrials) -> Iterator[str]:
     if unlike := [it.what for it in differences(side, baseline) if it.what.partition(".")[0] in _UNLIKE]:
         yield f"The runs are unlike: {side.variant.name} differs from its baseline in {', '.join(unlike)}."
     if side.variant.stand_in or baseline.variant.stand_in:
         yield STAND_IN_NOTE
 
 
-def _unmatched(run_id: str, sides: Mapping[str, Side], matched: Sequence[Side]) -> Iterator[str]:
+def _unmatched(run_id: str, sides: Mapping[str, VariantTrials], matched: Sequence[VariantTrials]) -> Iterator[str]:
     names = {side.variant.name for side in matched}
     if left := [name for name in sides if name not in names]:
         yield f"Only in {run_id}, and so not compared: {'; '.join(left)}."

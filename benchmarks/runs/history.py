@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from benchmarks.errors import InputError
-from benchmarks.runs.read import Standing
+from benchmarks.runs.read import RunState
 from benchmarks.runs.result import STAND_IN_NOTE
 from benchmarks.spec.variant import Variant
 from benchmarks.store.objects import READERS
@@ -46,7 +46,7 @@ class History:
         self.trends = {name: Trend(it, self.runs[-1].run.record.margin) for name, it in points.items()}
 
     @property
-    def latest(self) -> Standing | None:
+    def latest(self) -> RunState | None:
         """The run that the gate judges: the last in which a trial ran to an end of its own."""
         ran = (it for it in reversed(self.runs) if any(trial.state != "cancelled" for trial in it.outcomes.values()))
         return next(ran, None)
@@ -96,13 +96,13 @@ class History:
             "notes": self.notes(),
         }
 
-    def _standing(self, store: Store, run_id: str, until: RunRecord | None) -> Standing | None:
+    def _standing(self, store: Store, run_id: str, until: RunRecord | None) -> RunState | None:
         try:
             run = store.find(run_id)
             if run and run.record.name != self.name:
                 self.other_names.add(run.record.name)
             elif run and is_tracked(run.record) and (not until or run.record.created <= until.created):
-                standing = Standing(run)
+                standing = RunState(run)
                 if run.objects.read(f"{run.key}/{_ACCEPTED}") is not None:
                     self._accepted.add(run_id)
                 return standing

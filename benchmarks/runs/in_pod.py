@@ -10,12 +10,12 @@ from pathlib import Path
 from benchmarks.errors import InputError
 from benchmarks.loop.progress import Progress
 from benchmarks.runs import drive
-from benchmarks.runs.read import Standing
+from benchmarks.runs.read import RunState
 from benchmarks.spec.keys.own_code import Source
 from benchmarks.store.lease import Busy, Lease, driver_of, revoke
 from benchmarks.store.objects import Folder
 from benchmarks.store.records import RunRecord, Versioned
-from benchmarks.store.runs import Damaged, Shelf, Store, StoredRun, numbered
+from benchmarks.store.runs import Damaged, RecordFolder, Store, StoredRun, numbered
 from benchmarks.supervision.manifests import COMPONENT_LABEL
 from benchmarks.supervision.supervisor import rights_for
 from runner.errors import Unreachable
@@ -25,14 +25,14 @@ from runner.kubernetes.contexts import IN_CLUSTER
 _WAIT_S = 5
 
 
-class Turn(Versioned):
+class ScheduledRun(Versioned):
     """A run of a schedule has begun."""
 
     run: str
 
 
 def read_record(path: Path) -> RunRecord:
-    if record := Shelf(Folder(path.parent), ".").read(path.name, RunRecord):
+    if record := RecordFolder(Folder(path.parent), ".").read(path.name, RunRecord):
         return record
     raise InputError(f"There is no record at {path}.")
 
@@ -47,20 +47,20 @@ def drive_run(store: Store, record: RunRecord, job_uid: str, retry_failed: bool,
 
 def drive_tick(store: Store, template: RunRecord, schedule: str, run_id: str, progress: Progress) -> StoredRun:
     """`concurrencyPolicy` sees neither triggered Jobs nor a dead supervisor's workload, so runs take turns here."""
-    shelf = Shelf(store.objects, f"schedules/{schedule}")
+    shelf = RecordFolder(store.objects, f"schedules/{schedule}")
 
     def take_turn() -> None:
-        if (run := store.find(run_id)) and not Standing(run).unfinished:
+        if (run := store.find(run_id)) and not RunState(run).unfinished:
             return _drive(run, progress)
         with Lease(shelf) as lease:
             number = max(shelf.numbers("turns"), default=0)
-            latest = shelf.read(numbered("turns", number), Turn)
+            latest = shelf.read(numbered("turns", number), ScheduledRun)
             if not latest or latest.run != run_id:
-                if latest and (earlier := store.find(latest.run)) and Standing(earlier).unfinished:
+                if latest and (earlier := store.find(latest.run)) and RunState(earlier).unfinished:
                     progress.say(f"The run {latest.run} lost its supervisor. It goes first, unless cancelled.")
                     _drive(earlier, progress)
                     lease.check()
-                if not shelf.write(numbered("turns", number + 1), Turn(run=run_id)):
+                if not shelf.write(numbered("turns", number + 1), ScheduledRun(run=run_id)):
                     raise Busy(f"Another run of the schedule {schedule} has just begun.")
             own = {"id": run_id, "created": time.time(), "slicebench": importlib.metadata.version("slicebench")}
             return _drive(store.create(template.model_copy(update=own)) or store.open(run_id), progress)

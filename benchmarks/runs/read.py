@@ -12,10 +12,10 @@ from benchmarks.store.lease import driver_of
 from benchmarks.store.records import Summary
 from benchmarks.store.runs import StoredRun
 from benchmarks.text import counted
-from benchmarks.verdicts.compare import Side
+from benchmarks.verdicts.compare import VariantTrials
 
 
-class Standing:
+class RunState:
     """Where a run stands."""
 
     def __init__(self, run: StoredRun) -> None:
@@ -34,13 +34,13 @@ class Standing:
             return "cancelled"
         return "unfinished" if self.unfinished else "finished"
 
-    def sides(self, trials: Mapping[Key, Summary] | None = None) -> dict[str, Side]:
+    def sides(self, trials: Mapping[Key, Summary] | None = None) -> dict[str, VariantTrials]:
         """By variant; by default with the finished trials."""
         variants: dict[str, Variant] = {**self.variants, **{it.variant.name: it.variant for it in self.unfinished}}
         by_variant: dict[str, list[Summary]] = {name: [] for name in variants}
         for (name, _), summary in sorted((self.outcomes if trials is None else trials).items()):
             by_variant[name].append(summary)
-        return {name: Side(variant, by_variant[name]) for name, variant in variants.items()}
+        return {name: VariantTrials(variant, by_variant[name]) for name, variant in variants.items()}
 
     def overview(self) -> dict[str, Any]:
         record = self.run.record
@@ -57,7 +57,7 @@ class Standing:
 
 
 def result_of(run: StoredRun) -> RunResult:
-    standing = Standing(run)
+    standing = RunState(run)
     state, trials = standing.state, dict(standing.outcomes)
     for trial in standing.unfinished:
         key = (trial.variant.name, trial.round)
@@ -80,7 +80,7 @@ def result_of(run: StoredRun) -> RunResult:
     )
 
 
-def _health_so_far(sides: Mapping[str, Side]) -> Iterator[str]:
+def _health_so_far(sides: Mapping[str, VariantTrials]) -> Iterator[str]:
     for side in sides.values():
         for trial in side.trials:
             if trial.state in ("running", "queued") and is_watched(trial, side.variant.settings):
@@ -95,7 +95,7 @@ def _unknown_settings_note(run: StoredRun) -> Iterator[str]:
         )
 
 
-def _notes(sides: Mapping[str, Side]) -> Iterator[str]:
+def _notes(sides: Mapping[str, VariantTrials]) -> Iterator[str]:
     if any(side.variant.stand_in for side in sides.values()):
         yield STAND_IN_NOTE
     for name, side in sides.items():

@@ -9,7 +9,7 @@ from pydantic import Field
 from benchmarks.record import Record
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Summary
-from benchmarks.verdicts.compare import Comparison, Side
+from benchmarks.verdicts.compare import Comparison, VariantTrials
 
 STAND_IN_NOTE = (
     "The stand-in is one plain JAX process that drives all the devices. It is not Pathways, whose servers exist only "
@@ -42,7 +42,7 @@ class VariantResult(Record):
     ideal_step_time_s: float | None = None
 
     @classmethod
-    def of(cls, side: Side, comparison: Comparison | None) -> Self:
+    def of(cls, side: VariantTrials, comparison: Comparison | None) -> Self:
         variant, flags = side.variant, side.variant.flags.flags
         figures = ("step_time_s", "tokens_per_s_per_chip", "tflops_per_chip", "mfu", "time_to_first_step_s")
         return cls(

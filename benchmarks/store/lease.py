@@ -11,7 +11,7 @@ from typing import Self
 
 from benchmarks.errors import InputError
 from benchmarks.store.records import Versioned
-from benchmarks.store.runs import Damaged, Shelf, StoredRun, numbered
+from benchmarks.store.runs import Damaged, RecordFolder, StoredRun, numbered
 from runner.errors import Unreachable
 
 LEASE_S = 60
@@ -37,22 +37,22 @@ class Claim(Versioned):
 class Busy(InputError):
     """Another client has the lease."""
 
-    def __init__(self, message: str, shelf: Shelf | None = None) -> None:
+    def __init__(self, message: str, shelf: RecordFolder | None = None) -> None:
         super().__init__(message)
         self.shelf = shelf
 
 
-def driver_of(shelf: Shelf) -> Claim | None:
+def driver_of(shelf: RecordFolder) -> Claim | None:
     claim = _latest(shelf)[1]
     return claim if claim and claim.holds() else None
 
 
-def require_free(shelf: Shelf) -> None:
+def require_free(shelf: RecordFolder) -> None:
     if holder := driver_of(shelf):
         raise _busy(shelf, holder)
 
 
-def revoke(shelf: Shelf, dead: Claim) -> None:
+def revoke(shelf: RecordFolder, dead: Claim) -> None:
     """For one who knows that the holder is dead, and would rather not wait for its claim to run out."""
     number, latest = _latest(shelf)
     if latest == dead:
@@ -62,7 +62,7 @@ def revoke(shelf: Shelf, dead: Claim) -> None:
 class Lease:
     """On a run, or on a schedule."""
 
-    def __init__(self, shelf: Shelf) -> None:
+    def __init__(self, shelf: RecordFolder) -> None:
         self._shelf, self._number, self._expires = shelf, 0, 0.0
         self._token = uuid.uuid4().hex
         self._lock, self._released = threading.Lock(), threading.Event()
@@ -120,7 +120,7 @@ class Lease:
         return True
 
 
-def _busy(shelf: Shelf, holder: Claim) -> Busy:
+def _busy(shelf: RecordFolder, holder: Claim) -> Busy:
     name, who = shelf.key.rpartition("/")[2], f"process {holder.pid} on {holder.host}"
     if not isinstance(shelf, StoredRun):
         return Busy(f"Another run of the schedule {name} is being driven by {who}.", shelf)
@@ -131,7 +131,7 @@ def _busy(shelf: Shelf, holder: Claim) -> Busy:
     )
 
 
-def _latest(shelf: Shelf) -> tuple[int, Claim | None]:
+def _latest(shelf: RecordFolder) -> tuple[int, Claim | None]:
     number = max(shelf.numbers("lease"), default=0)
     try:
         return number, shelf.read(numbered("lease", number), Claim) if number else None

@@ -139,7 +139,7 @@ class Mark:
     type: Literal["mark"] = "mark"
 
 
-Happening = Annotated[Started | Exited | Gap | Interrupted | Ended | Decision | Mark, Field(discriminator="type")]
+TrialEvent = Annotated[Started | Exited | Gap | Interrupted | Ended | Decision | Mark, Field(discriminator="type")]
 
 
 class Chunk(Versioned):
@@ -147,7 +147,7 @@ class Chunk(Versioned):
 
     steps: list[Steps] = Field(default_factory=list)
     logs: list[Log] = Field(default_factory=list)
-    happenings: list[Happening] = Field(default_factory=list)
+    happenings: list[TrialEvent] = Field(default_factory=list)
     versions: dict[str, str] = Field(default_factory=dict)
     cursor: Cursor | None = None
 

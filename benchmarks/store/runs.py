@@ -41,7 +41,7 @@ class Damaged(InputError):
     """A stored object that cannot be read."""
 
 
-class Shelf:
+class RecordFolder:
     """The records below one key."""
 
     def __init__(self, objects: Objects, key: str) -> None:
@@ -78,7 +78,7 @@ def run_arguments(run_id: str, place: str) -> str:
     return f"{run_id} --store {shlex.quote(place)}"
 
 
-class StoredTrial(Shelf):
+class StoredTrial(RecordFolder):
     def intent(self) -> Intent | None:
         return self.read("intent.json", Intent)
 
@@ -112,7 +112,7 @@ class StoredTrial(Shelf):
                 yield None
 
 
-class StoredRun(Shelf):
+class StoredRun(RecordFolder):
     def __init__(self, objects: Objects, record: RunRecord) -> None:
         super().__init__(objects, f"runs/{record.id}")
         self.record = record
@@ -191,7 +191,11 @@ class Store:
         return run if run.write("run.json", record) else None
 
     def find(self, run_id: str) -> StoredRun | None:
-        record = Shelf(self.objects, f"runs/{run_id}").read("run.json", RunRecord) if RUN_ID.fullmatch(run_id) else None
+        record = (
+            RecordFolder(self.objects, f"runs/{run_id}").read("run.json", RunRecord)
+            if RUN_ID.fullmatch(run_id)
+            else None
+        )
         if not record:
             return None
         run = StoredRun(self.objects, record)

@@ -7,7 +7,7 @@ from benchmarks.catalogue import Model
 from benchmarks.errors import InputError
 from benchmarks.spec.recipe import Settings
 from benchmarks.spec.variant import Variant, target_of
-from benchmarks.trainers.base import ALL_AXES, DEFAULT_STEPS, NUMBER, Place, Trainer, process_count
+from benchmarks.trainers.base import ALL_AXES, DEFAULT_STEPS, NUMBER, Trainer, TrialContext, process_count
 from benchmarks.trainers.mesh import planned_mesh
 from benchmarks.trainers.mesh_shapes import MeshPlan
 from runner.workload import EnvValue, Fact, Program
@@ -28,24 +28,24 @@ class AXLearn(Trainer):
             )
         return super().completed(settings.model_copy(update={"steps": settings.steps or DEFAULT_STEPS}), model)
 
-    def program(self, variant: Variant, place: Place) -> Program:
+    def program(self, variant: Variant, context: TrialContext) -> Program:
         settings, options, target = variant.settings, variant.settings.axlearn, target_of(variant.settings)
         flags = {
             "module": options.module,
             "config": options.config,
-            "trainer_dir": place.output_dir,
+            "trainer_dir": context.output_dir,
             "data_dir": options.data_dir,
             "jax_backend": "proxy" if target.pathways else target.platform,
             "mesh_selector": options.mesh_selector,
             "trainer_log_every_n_steps": 1,
-            **place.params,
+            **context.params,
         }
         args = (f"--{name}={_text(value)}" for name, value in flags.items() if value is not None)
         env: dict[str, EnvValue] = {}
         if target.platform != "tpu":  # the defaults of --distributed_coordinator, --num_processes and --process_id
             env = {"DISTRIBUTED_COORDINATOR": Fact.COORDINATOR_ADDRESS, "PROCESS_ID": Fact.RANK}
             env["NUM_PROCESSES"] = str(process_count(settings))
-        return Program((place.python(settings), "-m", options.launcher, *args), env)
+        return Program((context.python(settings), "-m", options.launcher, *args), env)
 
     def mesh(self, variant: Variant) -> MeshPlan | None:
         return planned_mesh(variant.settings, ALL_AXES)

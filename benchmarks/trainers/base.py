@@ -33,7 +33,7 @@ MAXTEXT_STEP_PATTERN = (
 
 
 @dataclass(frozen=True)
-class Place:
+class TrialContext:
     """What differs between the trials of one variant."""
 
     run_name: str
@@ -81,7 +81,7 @@ class Trainer(ABC):
         return ()
 
     @abstractmethod
-    def program(self, variant: Variant, place: Place) -> Program: ...
+    def program(self, variant: Variant, context: TrialContext) -> Program: ...
 
     def mesh(self, variant: Variant) -> MeshPlan | None:
         """The device mesh that the variant will run on, where that can be told. Raises InputError if it cannot fit."""

@@ -9,7 +9,7 @@ from benchmarks.errors import InputError
 from benchmarks.spec.keys.mesh import Axis, HybridMesh
 from benchmarks.spec.recipe import Settings
 from benchmarks.spec.variant import Variant
-from benchmarks.trainers.base import DEFAULT_STEPS, Place, Trainer
+from benchmarks.trainers.base import DEFAULT_STEPS, Trainer, TrialContext
 from benchmarks.trainers.mesh import planned_mesh
 from benchmarks.trainers.mesh_shapes import MeshPlan
 from benchmarks.trainers.transformer.config import Config
@@ -41,15 +41,15 @@ class Builtin(Trainer):
             )
         return settings.model_copy(update={"steps": settings.steps or DEFAULT_STEPS}), notes
 
-    def program(self, variant: Variant, place: Place) -> Program:
+    def program(self, variant: Variant, context: TrialContext) -> Program:
         mesh = mesh_of(variant.settings)
-        config = {**place.params, "steps": variant.settings.steps, "output_dir": place.output_dir}
+        config = {**context.params, "steps": variant.settings.steps, "output_dir": context.output_dir}
         config |= {"ici": mesh.ici or mesh.shape, "dcn": mesh.dcn}
         # By its path, so that it runs under a Python without slicebench, and beside MaxText's `benchmarks` package.
-        entry = (str(_SCRIPT),) if place.local else ("-m", _PACKAGE)
+        entry = (str(_SCRIPT),) if context.local else ("-m", _PACKAGE)
         # Not in the config, where an image with an older trainer would refuse it.
         env = {"SLICEBENCH_PLATFORM": variant.accelerator.platform}
-        return Program((place.python(variant.settings), *entry, json.dumps(config)), env)
+        return Program((context.python(variant.settings), *entry, json.dumps(config)), env)
 
     def mesh(self, variant: Variant) -> MeshPlan | None:
         return mesh_of(variant.settings)

@@ -7,7 +7,7 @@ from benchmarks.catalogue import Model
 from benchmarks.errors import InputError
 from benchmarks.spec.recipe import Settings
 from benchmarks.spec.variant import Variant
-from benchmarks.trainers.base import ALL_AXES, Place, Trainer
+from benchmarks.trainers.base import ALL_AXES, Trainer, TrialContext
 from benchmarks.trainers.mesh import planned_mesh
 from benchmarks.trainers.mesh_shapes import MeshPlan
 from runner.workload import Program
@@ -19,10 +19,10 @@ class Command(Trainer):
             raise InputError("`trainer: command` needs a program to run, such as `command: [python, train.py]`.")
         return super().completed(settings, model)
 
-    def program(self, variant: Variant, place: Place) -> Program:
+    def program(self, variant: Variant, context: TrialContext) -> Program:
         env = {"SLICEBENCH_STEPS": str(variant.settings.steps)} if variant.settings.steps else {}
-        if place.params:
-            env["SLICEBENCH_PARAMS"] = json.dumps(place.params)
+        if context.params:
+            env["SLICEBENCH_PARAMS"] = json.dumps(context.params)
         if mesh := self.mesh(variant):
             sides = {"shape": mesh.shape, "ici": mesh.ici, "dcn": mesh.dcn}
             env["SLICEBENCH_MESH"] = json.dumps({"axes": ALL_AXES, **sides})

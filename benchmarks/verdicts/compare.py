@@ -13,7 +13,7 @@ from benchmarks.verdicts.intervals import Verdict, cost_ratio
 
 
 @dataclass(frozen=True)
-class Side:
+class VariantTrials:
     variant: Variant
     trials: Sequence[Summary]
 
@@ -47,13 +47,13 @@ class Comparison(Record):
     differences: tuple[Difference, ...] = ()
 
 
-def compare(side: Side, baseline: Side, rules: Rules) -> Comparison:
+def compare(side: VariantTrials, baseline: VariantTrials, rules: Rules) -> Comparison:
     departs = loss_departs(side.measured, baseline.measured, rules.loss_tolerance)
     besides = {"loss_departs": departs, "differences": tuple(differences(side, baseline))}
     return compare_costs(side, baseline, rules).model_copy(update=besides)
 
 
-def compare_costs(side: Side, baseline: Side, rules: Rules) -> Comparison:
+def compare_costs(side: VariantTrials, baseline: VariantTrials, rules: Rules) -> Comparison:
     """The ratio and the verdict alone."""
     known = Comparison(baseline=baseline.variant.name)
     trials = [*side.measured, *baseline.measured]
@@ -84,7 +84,7 @@ def compare_costs(side: Side, baseline: Side, rules: Rules) -> Comparison:
     return known.model_copy(update=found)
 
 
-def differences(side: Side, baseline: Side) -> Iterator[Difference]:
+def differences(side: VariantTrials, baseline: VariantTrials) -> Iterator[Difference]:
     ours, theirs = _facts(side), _facts(baseline)
     for what in {**theirs, **ours}:
         observed_on_one_side = what.startswith(("version of", "digest of")) and not (what in ours and what in theirs)
@@ -92,7 +92,7 @@ def differences(side: Side, baseline: Side) -> Iterator[Difference]:
             yield Difference(what=what, baseline=theirs.get(what), variant=ours.get(what))
 
 
-def _facts(side: Side) -> dict[str, Any]:
+def _facts(side: VariantTrials) -> dict[str, Any]:
     observed: dict[str, set[str]] = {}
     for trial in side.trials:
         for name, version in trial.versions.items():

@@ -8,7 +8,7 @@ from statistics import geometric_mean, median
 from benchmarks.record import Record
 from benchmarks.text import counted
 from benchmarks.verdicts.change_points import LASTING, Level, Levels
-from benchmarks.verdicts.compare import Difference, Side, differences
+from benchmarks.verdicts.compare import Difference, VariantTrials, differences
 
 _FLOP_TOLERANCE = 0.02
 _DIFFERENCES_IN_A_SENTENCE = 3
@@ -20,7 +20,7 @@ class Point:
 
     run: str
     created: float
-    side: Side
+    side: VariantTrials
     accepted: bool = False
 
     @property

@@ -29,6 +29,10 @@ class Accelerator:
     """What one pod asks for. The first is the chips themselves."""
     topology: str | None = None
     pathways_instance_type: str | None = None
+    generation: str | None = None
+    """For a TPU, libtpu's name for its generation, such as v5e."""
+    counted_size: int | None = None
+    """For a TPU, the number in a name such as v5p-128, even where the slice was named by its shape."""
 
     @property
     def chips(self) -> int:
@@ -92,4 +96,6 @@ def _tpu_slice(family: tpus.TpuFamily, size: str, name: str) -> Accelerator:
         resources={"google.com/tpu": chips_per_host},
         topology=topology,
         pathways_instance_type=f"{family.pathways_name}:{topology}",
+        generation=family.name.replace("v5litepod", "v5e"),
+        counted_size=chips * family.counted_per_chip,
     )

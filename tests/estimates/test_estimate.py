@@ -14,7 +14,7 @@ from benchmarks.planning.plan import Request, make_plan
 from benchmarks.runs.result import RunResult, VariantResult
 from benchmarks.spec.layers import Layer
 from benchmarks.store.records import Summary
-from benchmarks.verdicts.compare import Side
+from benchmarks.verdicts.compare import VariantTrials
 from tests.conftest import ROOT
 
 PUBLISHED = ROOT / "bench/published_runs.csv"
@@ -157,7 +157,7 @@ def test_costs_and_results_carry_the_estimate(cli, capsys):
     assert expected_cost(make_plan(Request([]))) is None
 
     trial = Summary(variant="recipe", round=1, state="succeeded", step_time_s=1.25 * row["step_time_s"])
-    variant = VariantResult.of(Side(plan.variants[0], [trial]), None)
+    variant = VariantResult.of(VariantTrials(plan.variants[0], [trial]), None)
     assert (variant.expected_step_time_s, variant.ideal_step_time_s) == (row["step_time_s"], row["ideal_step_time_s"])
     print_result(RunResult(run="r", recipe="r", created=0, state="finished", ok=True, variants=[variant]), False)
     assert " 1.25 " in capsys.readouterr().out.partition("/expected")[2]

@@ -10,13 +10,13 @@ import pytest
 
 from benchmarks.store import lease
 from benchmarks.store.lease import Busy, Claim, Lease, driver_of
-from benchmarks.store.runs import Shelf, numbered, open_objects
+from benchmarks.store.runs import RecordFolder, numbered, open_objects
 
 HOLDER = """
 import sys
 from benchmarks.store.lease import Lease
-from benchmarks.store.runs import Shelf, open_objects
-with Lease(Shelf(open_objects(sys.argv[1]), "runs/a")):
+from benchmarks.store.runs import RecordFolder, open_objects
+with Lease(RecordFolder(open_objects(sys.argv[1]), "runs/a")):
     print("held", flush=True)
     sys.stdin.read()
 """
@@ -35,7 +35,7 @@ class StoreContract:
 
     @pytest.fixture
     def shelf(self, objects):
-        return Shelf(objects, "runs/a")
+        return RecordFolder(objects, "runs/a")
 
     @pytest.mark.parametrize("key", ["a/b.json", "a/ü ?#%2F+.gz", "runs/a/trials/t/chunks/00000001.json"])
     @pytest.mark.parametrize("data", [b"", b"\x1f\x8b\x00\xff"])

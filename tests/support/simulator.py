@@ -14,7 +14,7 @@ from benchmarks.planning.plan import Request, make_plan
 from benchmarks.runs.start import new_record
 from benchmarks.spec.layers import Layer
 from benchmarks.store.records import Experiment, Summary
-from benchmarks.verdicts.compare import Side
+from benchmarks.verdicts.compare import VariantTrials
 
 TIMED_STEPS = 18
 STEP_NOISE, STEP_CORRELATION = 0.005, 0.8
@@ -42,7 +42,7 @@ class Run:
         trials = {name: [] for name in self.variants}
         for (name, _), summary in self.outcomes.items():
             trials[name].append(summary)
-        return self.strategy.comparisons({name: Side(self.variants[name], trials[name]) for name in trials})
+        return self.strategy.comparisons({name: VariantTrials(self.variants[name], trials[name]) for name in trials})
 
     @property
     def conclusion(self):

@@ -9,7 +9,7 @@ from scipy import stats
 
 from benchmarks.experiments.sequential import looks
 from benchmarks.store.records import Summary
-from benchmarks.verdicts.compare import Rules, Side, compare
+from benchmarks.verdicts.compare import Rules, VariantTrials, compare
 from benchmarks.verdicts.intervals import Interval, cost_ratio
 from tests.support.simulator import plan_of, rates, record_of, simulate
 
@@ -19,7 +19,9 @@ OURS, THEIRS = [1.05, 1.02, 1.09, 1.04], [1.0, 0.99, 1.03, 1.01]
 def compared(ours, theirs, **fields):
     [variant] = plan_of().variants
     sides = (
-        Side(variant, [Summary(variant="", round=n, state="succeeded", step_time_s=it, **fields) for n, it in times])
+        VariantTrials(
+            variant, [Summary(variant="", round=n, state="succeeded", step_time_s=it, **fields) for n, it in times]
+        )
         for times in (enumerate(ours), enumerate(theirs))
     )
     return compare(*sides, Rules(0.05, 0.01, 0.01))

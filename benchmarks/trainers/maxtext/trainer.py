@@ -11,7 +11,7 @@ from benchmarks.errors import InputError
 from benchmarks.spec.keys.own_code import Profile
 from benchmarks.spec.recipe import Settings
 from benchmarks.spec.variant import Variant, target_of
-from benchmarks.trainers.base import ALL_AXES, DEFAULT_STEPS, OUTPUT_DIR, Place, Trainer, process_count
+from benchmarks.trainers.base import ALL_AXES, DEFAULT_STEPS, OUTPUT_DIR, Trainer, TrialContext, process_count
 from benchmarks.trainers.maxtext import args
 from benchmarks.trainers.maxtext.batch import batch_problem
 from benchmarks.trainers.maxtext.parallelism import plan_maxtext_mesh
@@ -71,12 +71,12 @@ class MaxText(Trainer):
         flags = (f"--xla_dump_to={folder}", "--xla_dump_hlo_module_re=jit_train_step")
         return [Edit("add", flag, "maxtext.hlo_dump") for flag in flags]
 
-    def program(self, variant: Variant, place: Place) -> Program:
+    def program(self, variant: Variant, context: TrialContext) -> Program:
         settings, options = variant.settings, variant.settings.maxtext
-        params = {"run_name": place.run_name, "base_output_directory": place.output_dir, "steps": settings.steps}
+        params = {"run_name": context.run_name, "base_output_directory": context.output_dir, "steps": settings.steps}
         config = options.base_config or (_OLD_BASE_CONFIG if options.module.startswith("MaxText.") else _BASE_CONFIG)
-        arguments = args.arguments({**params, **place.params})
-        return Program((place.python(settings), "-m", options.module, config, *arguments), _env(settings))
+        arguments = args.arguments({**params, **context.params})
+        return Program((context.python(settings), "-m", options.module, config, *arguments), _env(settings))
 
     def mesh(self, variant: Variant) -> MeshPlan | None:
         try:

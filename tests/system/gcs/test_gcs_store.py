@@ -7,7 +7,7 @@ import pytest
 from benchmarks.store import gcs, lease, spool
 from benchmarks.store.lease import Lease, driver_of
 from benchmarks.store.objects import Down
-from benchmarks.store.runs import Shelf, open_objects
+from benchmarks.store.runs import RecordFolder, open_objects
 from runner.errors import Unreachable
 from tests.store.contract import StoreContract
 
@@ -55,7 +55,7 @@ def test_a_retried_create_knows_its_own_write_from_anothers(objects, proxy, faul
 
 
 def test_a_renewal_whose_replies_were_lost_keeps_the_lease(objects, proxy, monkeypatch):
-    shelf = Shelf(objects, "runs/a")
+    shelf = RecordFolder(objects, "runs/a")
     with Lease(shelf) as held:
         monkeypatch.setattr(lease.time, "time", lambda real=time.time: real() + 3600)
         proxy.always = "lose the reply"
