@@ -9,7 +9,8 @@ import sys
 from benchmarks.checks.model import compile_model
 from benchmarks.cost_model.memory import memory_of
 from benchmarks.estimates.variants import training_of
-from benchmarks.planning.plan import Request, make_plan
+from benchmarks.planning.plan import make_plan
+from benchmarks.planning.request import Request
 from benchmarks.spec.layers import Layer
 from runner.hardware.chips import GIB
 

@@ -9,13 +9,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks.loop.recorder import Recorder
-from benchmarks.planning.plan import Request, make_plan
+from benchmarks.planning.plan import make_plan
+from benchmarks.planning.request import Request
 from benchmarks.planning.trials import Trial
 from benchmarks.spec.layers import Layer
 from benchmarks.spec.secrets import Secrets
 from benchmarks.store.objects import Folder
 from benchmarks.store.runs import StoredTrial
-from benchmarks.trainers.base import MAXTEXT_STEP_PATTERN
+from benchmarks.trainers.standard_log import STEP_PATTERN
 from runner.events import LEAD, Output
 from runner.workload import Workload
 
@@ -39,7 +40,7 @@ def log(step_every: int) -> list[Output]:
 
 def bare(outputs: Sequence[Output]) -> int:
     """The least that a script would do: match each line, and keep its numbers."""
-    search, steps = re.compile(MAXTEXT_STEP_PATTERN).search, []
+    search, steps = re.compile(STEP_PATTERN).search, []
     for output in outputs:
         for line in output.lines:
             if match := search(line):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchmarks.loop.progress import Progress
-from benchmarks.planning.plan import Request
+from benchmarks.planning.request import Request
 from benchmarks.runs import drive
 from benchmarks.runs.preparing import prepare
 from benchmarks.runs.read import result_of

@@ -1,4 +1,4 @@
-"""Named MaxText configs: params and compiler flags that were tuned together. The built-in ones are in models.toml."""
+"""Named configs: a trainer's params and compiler flags, tuned together. The built-in ones are in models.toml."""
 
 import tomllib
 from collections.abc import Mapping

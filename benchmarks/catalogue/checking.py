@@ -27,9 +27,9 @@ def check_table(name: object, table: object, origin: str) -> None:
 
 def check_model(model: Model, origin: str, bundles: Mapping[str, Bundle]) -> None:
     where = f"{origin}: {model.name}"
-    if not model.model_type:
+    if not model.model_type and not model.trainer:
         raise CatalogueError(
-            f"{where} has no model_type. Give MaxText's model_name, such as llama3.1-8b, or `extends`."
+            f"{where} has no model_type. Give the architecture's name, such as llama3.1-8b, or `extends`."
         )
     platform = CHIPS[model.tuned_for].platform if model.tuned_for else "tpu"
     try:
@@ -83,6 +83,7 @@ def _xla_flags(value: object, where: str, roles: tuple[str, ...] = ROLES) -> Non
 
 _KEYS: dict[str, Callable[[object, str], object]] = {
     "extends": _texts,
+    "trainer": _text,
     "model_type": _text,
     "tuned_for": _chip,
     "params": _map,

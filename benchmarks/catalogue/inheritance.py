@@ -1,9 +1,10 @@
 """Tables to models. Each table is named for its model, which must give or inherit a model_type:
 
 extends          a model or family, or a list of them; the later wins, and the table itself wins over all
-model_type       MaxText's model_name
+trainer          the trainer that it is for; by default that of the built-in models
+model_type       the trainer's own name for the architecture
 tuned_for        a chip, such as tpu-v6e
-params           MaxText's params, merged by key; pathways_params likewise, for Pathways alone
+params           the trainer's params, merged by key; pathways_params likewise, for Pathways alone
 needs            params that the user must give, each with a line on what it is
 unset            inherited params and needs to leave out; also pathways_params.KEY
 xla_flags        bundles, remove and add, also under a role, as in a recipe; they follow the inherited edits
@@ -14,7 +15,6 @@ A name that starts with _ is a family, which only the tables beside it can exten
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from math import prod
 from types import MappingProxyType
 from typing import Any
 
@@ -86,12 +86,12 @@ def _extended(name: str, table: Table, bases: list[Model], origin: str) -> Model
     return Model(
         name=name,
         model_type=table.get("model_type", _last([base.model_type for base in bases])),
+        trainer=table.get("trainer", _last([base.trainer for base in bases])),
         tuned_for=table.get("tuned_for", _last([base.tuned_for for base in bases])),
         params=MappingProxyType(params),
         pathways_params=MappingProxyType(pathways_params),
         edits=(*inherited_edits, *_edits(table.get("xla_flags", {}), source)),
         needs=MappingProxyType(needs),
-        min_slices=_min_slices(params),
         broken=table.get("broken") or None,
         origin=origin,
     )
@@ -102,11 +102,6 @@ def _edits(xla_flags: Table, source: str) -> Iterator[Edit]:
         lists = xla_flags.get(role, {}) if role else xla_flags
         for key, action in ACTIONS.items():
             yield from (Edit(action, what, source, role) for what in _listed(lists.get(key, ())))
-
-
-def _min_slices(params: Table) -> int:
-    across_slices = (size for key, size in params.items() if key.startswith("dcn_") and key.endswith("_parallelism"))
-    return prod(size for size in across_slices if isinstance(size, int) and size > 0)
 
 
 def _listed(texts: str | list[str] | tuple[str, ...]) -> list[str]:

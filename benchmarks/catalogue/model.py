@@ -15,7 +15,9 @@ class CatalogueError(ValueError):
 class Model:
     name: str
     model_type: str
-    """MaxText's model_name."""
+    """The trainer's own name for the architecture, such as llama3.1-8b."""
+    trainer: str
+    """The trainer that it is for, or "" for the trainer of the built-in catalogue."""
     tuned_for: str
     """A key of runner.hardware.chips.CHIPS, or "" for none."""
     params: Mapping[str, Any]
@@ -24,9 +26,8 @@ class Model:
     edits: tuple[Edit, ...]
     needs: Mapping[str, str]
     """Params that the user must give, each with a line on what it is."""
-    min_slices: int
     broken: str | None
-    """Why MaxText cannot run it."""
+    """Why its trainer cannot run it."""
     origin: str = BUILT_IN
     """Where it is defined."""
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Literal
 
 from benchmarks.errors import InputError
@@ -32,7 +33,8 @@ def static_findings(variant: Variant, with_known_refusals: bool = True) -> Itera
         message = f"env.JAX_PLATFORMS is {platforms}, so the trainer would not use Pathways, which needs `proxy` there."
         yield Finding(severity="warning", message=message)
     try:
-        yield from (Finding(severity="warning", message=it) for it in trainer_of(variant).warnings(variant))
+        for message in chain(variant.cautions, trainer_of(variant).warnings(variant)):
+            yield Finding(severity="warning", message=message)
     except InputError as error:
         yield from (Finding(severity="error", message=problem) for problem in error.problems)
 

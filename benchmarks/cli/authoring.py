@@ -7,7 +7,7 @@ import click
 from benchmarks.cli.base import Command, print_json, say
 from benchmarks.errors import InputError
 from benchmarks.spec.layers import bundled_recipes
-from benchmarks.spec.recipe import Recipe
+from benchmarks.trainers.sections import whole_recipe_model
 
 
 @click.command(cls=Command)
@@ -21,7 +21,7 @@ def schema() -> None:
     """
     own_keys: dict[str, object] = {"^(x-|\\$schema)": {}}
     dialect = "https://json-schema.org/draft/2020-12/schema"
-    print_json({"$schema": dialect, **Recipe.model_json_schema(), "patternProperties": own_keys})
+    print_json({"$schema": dialect, **whole_recipe_model().model_json_schema(), "patternProperties": own_keys})
 
 
 @click.command(cls=Command)

@@ -21,7 +21,8 @@ from benchmarks.estimates.csv_rows import BadRow, read_rows
 from benchmarks.estimates.layout_search import best_layouts, layout_name, layouts_recipe, measured_by
 from benchmarks.estimates.record import Estimated
 from benchmarks.estimates.variants import training_of
-from benchmarks.planning.plan import Plan, Request, make_plan
+from benchmarks.planning.plan import Plan, make_plan
+from benchmarks.planning.request import Request
 from benchmarks.spec.files import read_text
 from benchmarks.spec.keys.estimates import OnPaper
 from benchmarks.spec.layers import Layer, bundled_recipes, find_recipe

@@ -9,7 +9,8 @@ from benchmarks.cli.options import Options, is_in_cluster
 from benchmarks.cli.printing import print_manifests
 from benchmarks.cli.progress import Messages, watching
 from benchmarks.errors import InputError
-from benchmarks.planning.plan import Plan, Request
+from benchmarks.planning.plan import Plan
+from benchmarks.planning.request import Request
 from benchmarks.runs.preparing import NothingToRun, Refused, prepare
 from benchmarks.runs.start import dry_run_notes, manifests, new_record
 from benchmarks.spec.variant import target_of

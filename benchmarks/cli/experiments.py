@@ -13,7 +13,8 @@ from benchmarks.cli.progress import Messages
 from benchmarks.cli.run import run_options
 from benchmarks.errors import InputError
 from benchmarks.experiments import strategy_for
-from benchmarks.planning.plan import Plan, Request
+from benchmarks.planning.plan import Plan
+from benchmarks.planning.request import Request
 from benchmarks.runs.preparing import prepare
 from benchmarks.runs.start import new_record, same_run
 from benchmarks.spec.layers import Layer, site_layers

@@ -10,7 +10,8 @@ from benchmarks.cli.base import LazyGroup, print_json, say
 from benchmarks.cli.options import ab_option, json_option, recipe_argument, recipe_options, request_from
 from benchmarks.cli.tables import print_lines, print_table
 from benchmarks.errors import InputError
-from benchmarks.planning.plan import make_plan, own_definitions
+from benchmarks.planning.definitions import Definitions
+from benchmarks.planning.plan import make_plan
 from benchmarks.spec.layers import recipe_layers, site_layers
 from benchmarks.spec.variant import Variant, target_of
 from runner.jobset.pods import CONTAINERS
@@ -42,10 +43,10 @@ def list_bundles(names: tuple[str, ...], recipe: str | None, platform: str | Non
     Example:
       slicebench flags list host_offload
     """
-    problems: list[str] = []
-    known, _ = own_definitions([*site_layers(), *(recipe_layers(recipe) if recipe else ())], problems)
-    if problems:
-        raise InputError(*problems)
+    definitions = Definitions([*site_layers(), *(recipe_layers(recipe) if recipe else ())])
+    if definitions.problems:
+        raise InputError(*definitions.problems)
+    known = definitions.bundles
     chosen = [known.get(fold(name)) or find_bundle(name, known) for name in names] or known.values()
     bundles = [bundle for bundle in chosen if not platform or platform in (bundle.platforms or [platform])]
     if as_json:

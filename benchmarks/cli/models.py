@@ -13,8 +13,9 @@ from benchmarks.cli.base import Command, print_json, say
 from benchmarks.cli.options import PATH, json_option
 from benchmarks.cli.tables import print_lines, print_table
 from benchmarks.errors import InputError
-from benchmarks.planning.plan import own_definitions
+from benchmarks.planning.definitions import Definitions
 from benchmarks.spec.layers import recipe_layers, site_layers
+from benchmarks.trainers.registry import trainer_of_model
 from runner.hardware.accelerators import find_accelerator
 from runner.hardware.chips import CHIPS
 from runner.hardware.tpus import FAMILIES, FAMILY_ALIASES
@@ -39,10 +40,11 @@ def models(
       slicebench models llama3 --accelerator v6e
       slicebench models llama3_1_8b_8192
     """
-    problems: list[str] = []
-    bundles, known = own_definitions([*site_layers(), *(recipe_layers(recipe) if recipe else ())], problems)
-    if problems:
-        raise InputError(*problems)
+    definitions = Definitions([*site_layers(), *(recipe_layers(recipe) if recipe else ())])
+    if definitions.problems:
+        raise InputError(*definitions.problems)
+    bundles = definitions.bundles
+    known = definitions.models
     matching = [model for name, model in known.items() if fnmatchcase(fold(name), f"*{fold(pattern or '')}*")]
     if pattern and (not matching or fold(pattern) in map(fold, known)):
         details = _described(find_model(pattern, known), bundles)
@@ -68,11 +70,15 @@ def _chip(name: str) -> str:
     return chip.name if chip else name
 
 
+def _fewest_slices(model: Model) -> int:
+    return trainer_of_model(model).fewest_slices(model)
+
+
 def _row(model: Model) -> tuple[object, ...]:
     notes = [
         *(["broken"] if model.broken else []),
         *(f"needs {name}" for name in model.needs),
-        *([f"needs {model.min_slices} slices"] if model.min_slices > 1 else []),
+        *([f"needs {_fewest_slices(model)} slices"] if _fewest_slices(model) > 1 else []),
     ]
     sizes = map(model.params.get, ("max_target_length", "per_device_batch_size"))
     return model.name, model.model_type, model.tuned_for, *sizes, ", ".join(notes)
@@ -84,11 +90,12 @@ def _described(model: Model, bundles: Mapping[str, Bundle]) -> dict[str, Any]:
     on_pathways = resolve(model.edits, Target(platform, True), bundles).flags if platform == "tpu" else ()
     return {
         "name": model.name,
+        "trainer": trainer_of_model(model).name,
         "model_type": model.model_type,
         "tuned_for": model.tuned_for or None,
         "origin": model.origin,
         "broken": model.broken,
-        "min_slices": model.min_slices,
+        "min_slices": _fewest_slices(model),
         "needs": dict(model.needs),
         "params": dict(model.params),
         "pathways_params": dict(model.pathways_params),

@@ -10,7 +10,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from benchmarks.errors import InputError
-from benchmarks.planning.plan import Request
+from benchmarks.planning.request import Request
 from benchmarks.spec.files import read_text
 from benchmarks.spec.keys.flag_edits import option_edits
 from benchmarks.spec.layers import Layer, bundled_recipes, key_path, nested, recipe_layers, set_layer, site_layers

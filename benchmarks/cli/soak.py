@@ -10,10 +10,11 @@ from benchmarks.cli.execution import Design, execute
 from benchmarks.cli.options import Options, option_layer, recipe_argument, request_from, together
 from benchmarks.cli.run import run_options
 from benchmarks.errors import InputError
-from benchmarks.planning.plan import Plan, Request
-from benchmarks.planning.soak import checkpoint_period
+from benchmarks.planning.plan import Plan
+from benchmarks.planning.request import Request
 from benchmarks.spec.keys.soak import ENDLESS_STEPS
 from benchmarks.spec.layers import Layer
+from benchmarks.trainers.registry import trainer_or_missing
 
 _DEFAULTS = Layer({"max_restarts": 10_000, "crash_loop_limit": 5, "checkpoints": {}}, "the defaults of a soak")
 
@@ -67,6 +68,9 @@ def warned_of(plan: Plan) -> Plan:
         say(
             f"Note: it ends after {steps[0]:,} steps if they come before its duration. Lift that with --set steps=null."
         )
-    if any(it.cluster.is_named and checkpoint_period(it) and not it.output_dir for it in all_settings):
+    if any(
+        it.cluster.is_named and trainer_or_missing(it.trainer).checkpoint_period(it) and not it.output_dir
+        for it in all_settings
+    ):
         say("Warning: with no `output_dir`, checkpoints go with their pod, and every restart begins at step 0.")
     return plan

@@ -21,7 +21,8 @@ from benchmarks.compat.xpk.defaults import (
     say_image_is_not_built,
 )
 from benchmarks.errors import InputError
-from benchmarks.planning.plan import Plan, Request, make_plan
+from benchmarks.planning.plan import Plan, make_plan
+from benchmarks.planning.request import Request
 from benchmarks.runs.users import current_user
 from benchmarks.spec.layers import Layer, merged, recipe_layers
 from benchmarks.spec.recipe import Recipe

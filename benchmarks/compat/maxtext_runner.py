@@ -19,7 +19,8 @@ from benchmarks.compat.xpk.defaults import (
     storage_layers,
 )
 from benchmarks.errors import InputError
-from benchmarks.planning.plan import Plan, Request, make_plan
+from benchmarks.planning.plan import Plan, make_plan
+from benchmarks.planning.request import Request
 from benchmarks.spec.layers import Layer
 from benchmarks.spec.recipe import Recipe
 

@@ -1,6 +1,5 @@
 """A variant as the estimator sees it. A dry run never imports this."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +7,6 @@ from benchmarks.cost_model import (
     Architecture,
     Estimate,
     EstimateError,
-    Layout,
     Numerics,
     Sketch,
     Training,
@@ -20,8 +18,7 @@ from benchmarks.cost_model import (
 from benchmarks.errors import InputError
 from benchmarks.spec.keys.estimates import OnPaper, Shape
 from benchmarks.spec.variant import Variant
-from benchmarks.trainers.builtin import config_of, mesh_of
-from benchmarks.trainers.maxtext.to_training import from_maxtext
+from benchmarks.trainers.registry import trainer_of
 from runner.hardware.chips import Chip
 
 _FOR_ANY_TRAINING = {"tokens", "price", "efficiencies"}
@@ -37,18 +34,18 @@ def training_of(variant: Variant) -> Training:
             f"there are no peak rates for {settings.accelerator}; name a TPU, a GPU or Trainium, as with "
             "--set accelerator=v6e-8"
         )
-    shape = _architecture(paper.architecture) if paper.architecture else None
+    architecture = _architecture(paper.architecture) if paper.architecture else None
     described = paper.model_dump(exclude_none=True, exclude={"architecture", *_FOR_ANY_TRAINING})
-    if settings.trainer == "maxtext" and not described:
-        return from_maxtext(settings.params, chip, variant.accelerator.chips, settings.slices, shape)
-    if shape:
-        return _on_paper(variant, chip, paper, shape)
+    if not described:
+        training = trainer_of(variant).training(variant, architecture)
+        if training:
+            return training
+    if architecture:
+        return _on_paper(variant, chip, paper, architecture)
     if described:
         raise EstimateError(
             f"estimate.{min(described)} needs estimate.architecture; give that, or set the trainer's own params instead"
         )
-    if settings.trainer == "builtin":
-        return _builtin(variant, chip)
     raise EstimateError(f"what `trainer: {settings.trainer}` trains is not known; describe it in estimate.architecture")
 
 
@@ -94,33 +91,3 @@ def _on_paper(variant: Variant, chip: Chip, paper: OnPaper, architecture: Archit
     )
     training = complete(sketch)
     return replace(training, notes=(*notes, *training.notes))
-
-
-def _builtin(variant: Variant, chip: Chip) -> Training:
-    config, mesh = config_of(variant.settings), mesh_of(variant.settings)
-    degrees, unmerged = dict(zip(("data", "fsdp", "tensor"), mesh.shape, strict=True)), chip.devices_per_chip
-    for axis in reversed(degrees):  # the devices of one chip count as one
-        merged = math.gcd(unmerged, degrees[axis])
-        degrees[axis], unmerged = degrees[axis] // merged, unmerged // merged
-    batch, width, heads = config.per_device_batch_size * variant.devices, config.width, config.heads
-    on_tpu = chip.platform == "tpu"
-    layout = Layout(
-        tensor=degrees["tensor"],
-        fsdp=degrees["fsdp"],
-        data=degrees["data"],
-        microbatch=batch // (degrees["data"] * degrees["fsdp"]),
-        sequence_parallel=False,
-        slices=variant.settings.slices if on_tpu else 1,
-        fsdp_slices=mesh.dcn[1] if on_tpu and mesh.dcn else 1,
-    )
-    shape = (config.layers, width, heads, heads, width // heads, 4 * width, config.vocab_size)
-    return Training(
-        Architecture(*shape, gated=False, tied_embeddings=True),
-        chip,
-        layout,
-        batch,
-        config.seq_len,
-        find_remat("full" if config.remat else "none"),
-        Numerics("bf16" if config.dtype == "bfloat16" else "fp32"),
-        flash_attention=False,
-    )

@@ -78,7 +78,7 @@ class Space:
 
 def trainer_problems(variant: Variant) -> Sequence[str]:
     try:
-        trainer_of(variant).completed(variant.settings, None)
+        trainer_of(variant).resolve(variant.settings, None)
     except InputError as error:
         return error.problems
     return ()

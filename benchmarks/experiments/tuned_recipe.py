@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchmarks.experiments.space import flag_text
-from benchmarks.planning.plan import Request, make_plan
+from benchmarks.planning.plan import make_plan
+from benchmarks.planning.request import Request
 from benchmarks.spec.layers import Layer
 from benchmarks.spec.variant import Variant, target_of
 from xla_flags import PlacedFlag
@@ -13,7 +14,7 @@ from xla_flags.routing import variable_value
 
 def recipe_for(variant: Variant, name: str, run_keys: Mapping[str, Any], site: Sequence[Layer] = ()) -> dict[str, Any]:
     """The model and the site's file bring flags and params again, so the recipe holds what differs from theirs."""
-    settings = variant.settings.model_dump(mode="json", exclude_defaults=True)
+    settings = variant.settings.as_recipe_keys(exclude_defaults=True)
     recipe = {"name": name, **settings, **run_keys}
     if source := recipe.get("source"):  # not pinned to the snapshot, which this very recipe's file may change
         recipe["source"] = {key: source[key] for key in ("folder", "exclude") if key in source}

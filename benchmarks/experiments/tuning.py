@@ -24,6 +24,7 @@ from benchmarks.spec.keys.experiments import Tune
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Experiment, RunRecord, Summary
 from benchmarks.text import counted
+from benchmarks.trainers.registry import trainer_of
 from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
@@ -46,7 +47,7 @@ def design(
             f"tune.trials is {_budget(tune)}, and confirming the winner takes {2 * repeats} by itself. Raise it, or "
             "lower `repeats`."
         )
-    if tune.params and base.settings.trainer == "command":
+    if tune.params and trainer_of(base).runs_users_command:
         say("Warning: unless the command logs tokens per second, points are compared by step time alone.")
     if tune.use_compiler and (caveat := Screen(base, True, libtpu).caveat()):
         say(f"Warning: {caveat}")

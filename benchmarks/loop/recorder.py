@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import replace
 
 from benchmarks.errors import InputError
-from benchmarks.measure.log_lines import StepReader, versions_in
+from benchmarks.measure.log_lines import StepReader
 from benchmarks.measure.summary import TAIL_SHOWN, summarise
 from benchmarks.measure.tally import Tally, characters_in
 from benchmarks.planning.trials import Trial
@@ -108,7 +108,7 @@ class Recorder:
         tally, chunk = self.tally, self._chunk
         if output.source == LEAD:
             if not tally.attempts[output.attempt].first:
-                chunk.versions.update(versions_in(output.lines))
+                chunk.versions.update(trainer_of(self.trial.variant).versions(output.lines))
                 tally.versions |= chunk.versions
             if not chunk.steps or chunk.steps[-1].attempt != output.attempt:
                 chunk.steps.append(Steps(output.attempt))

@@ -123,7 +123,8 @@ class Watchdog:
     def _count_quiet(self, attempt: Attempt, elapsed: float) -> None:
         recorder, settings = self.recorder, self._settings
         # We cannot know how long someone's own program takes to log a step, if it ever does.
-        any_output_counts = settings.trainer == "command" and not (attempt.first or settings.stall.before_first_step)
+        is_users_command = trainer_of(recorder.trial.variant).runs_users_command
+        any_output_counts = is_users_command and not (attempt.first or settings.stall.before_first_step)
         signs = self._tally.attempt, recorder.lines_taken if any_output_counts else recorder.steps_taken
         if signs != self._signs_of_life:
             self._signs_of_life, self._quiet_s = signs, 0

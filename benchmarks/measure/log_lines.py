@@ -1,4 +1,4 @@
-"""Steps and versions, from the lines that a trainer prints."""
+"""Read steps from the lines that a trainer prints."""
 
 import re
 from collections.abc import Sequence
@@ -10,8 +10,6 @@ from benchmarks.spec.recipe import STEP_GROUPS
 from benchmarks.store.records import Steps
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_VERSION = re.compile(r"System Information: (\w+) Version: (\S+)")
-_LIBTPU_BUILD = re.compile(r"^Built on .*\bcl/\d+")
 _LARGEST = 1e15  # a step or a time past this is garbage, and would overflow sums
 
 _Columns = tuple[list[int], list[float], list[float | None], list[float | None], list[float | None]]
@@ -74,10 +72,3 @@ class StepReader:
 
 def _floats(texts: Sequence[Any]) -> list[float | None]:
     return list(map(float, texts)) if all(texts) else [float(text) if text else None for text in texts]
-
-
-def versions_in(lines: Sequence[str]) -> dict[str, str]:
-    """As MaxText and the builtin trainer print them."""
-    versions = {match[1].lower(): match[2] for match in map(_VERSION.search, lines) if match}
-    build = next(filter(None, map(_LIBTPU_BUILD.search, lines)), None)
-    return {**versions, "libtpu_build": build[0]} if build else versions

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from benchmarks.measure.tally import CLOCK_SLACK_S, Attempt, Pause, Tally
-from benchmarks.planning.soak import checkpoint_period, role_hit
+from benchmarks.planning.soak import role_hit
 from benchmarks.store.records import DisruptionOutcome, Mark
+from benchmarks.trainers.registry import trainer_of
 from runner.events import Exited
 
 _NOTICING_S = 60
@@ -111,7 +112,7 @@ def _outcome(
 
 def _lost_checkpoint(tally: Tally, attempt: Attempt, recovery: Recovery) -> str | None:
     """The newest checkpoint may have been under way, but the one before it must be there."""
-    period = checkpoint_period(tally.variant.settings)
+    period = trainer_of(tally.variant).checkpoint_period(tally.variant.settings)
     if period and attempt.last and recovery.resumed_from is not None:
         lost = attempt.last.number - recovery.resumed_from
         if lost > 2 * period:

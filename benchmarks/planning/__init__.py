@@ -1,1 +1,1 @@
-"""recipe -> variants -> trials -> workloads. Nothing here runs anything or reads the clock."""
+"""Turn a recipe into variants, trials and workloads. Nothing here starts a process or reads the clock."""

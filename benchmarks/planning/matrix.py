@@ -11,6 +11,7 @@ from benchmarks.errors import InputError
 from benchmarks.spec.layers import Layer, is_reference, key_path, nested
 from benchmarks.spec.recipe import Recipe, VariantKeys
 from benchmarks.spec.secrets import is_secret
+from benchmarks.trainers.sections import is_recipe_key
 from xla_flags.spelling import did_you_mean
 
 MOST_CELLS = 100_000
@@ -40,6 +41,11 @@ def read_axes(layers: Sequence[Layer], problems: list[str]) -> Axes:
     return axes
 
 
+def layers_of(axes: Axes) -> list[Layer]:
+    """Return the layer of every value of every axis."""
+    return [choice.layer for choices in axes.values() for choice in choices]
+
+
 def narrowed(axes: Axes, override: Layer) -> tuple[Axes, Layer]:
     """The axes that `override` leaves, and what it sets besides axes."""
     axes, rest = dict(axes), dict(override.data)
@@ -61,7 +67,7 @@ def narrowed(axes: Axes, override: Layer) -> tuple[Axes, Layer]:
 def _new_choice(override: Layer, path: Sequence[str], value: Any, known: Mapping[str, Choice]) -> Choice:
     if is_secret(path[-1], value):
         raise InputError(f"{override.origin}: an axis is shown and stored, so choose by name: {', '.join(known)}.")
-    if path[0] not in Recipe.model_fields:
+    if not is_recipe_key(path[0]):
         raise InputError(f"{override.origin}: {label(value)} is not among {', '.join(known)}.")
     return Choice(value, replace(override, data=nested(path, value)))
 
@@ -121,7 +127,7 @@ def _matrix(layer: Layer) -> Mapping[str, Any]:
 def _choices(layer: Layer, axis: str, values: list[Any] | dict[str, Any]) -> Iterator[Choice]:
     path = key_path(axis)
     # An axis that is not a setting holds named cases, each of which may set several.
-    holds_cases = isinstance(values, dict) and path[0] not in Recipe.model_fields
+    holds_cases = isinstance(values, dict) and not is_recipe_key(path[0])
     entries: list[tuple[str | int, Any]] = list(values.items() if isinstance(values, dict) else enumerate(values))
     for key, value in entries:
         is_case = holds_cases and isinstance(value, dict | None)

@@ -1,49 +1,37 @@
-"""A request (a recipe and the command line's changes) becomes a plan (variants, and how to compare them)."""
+"""A request becomes a plan: its variants, and how to compare them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from benchmarks.catalogue import CatalogueError, Model, built_in_models, find_model, with_own_models
+from benchmarks.catalogue import CatalogueError
 from benchmarks.errors import InputError
-from benchmarks.planning import matrix, no_effect
-from benchmarks.planning.edits import edits_in, idle, malformed
-from benchmarks.planning.matrix import Axes, label
+from benchmarks.planning import baselines, matrix, no_effect
+from benchmarks.planning.definitions import Definitions
+from benchmarks.planning.edits import edits_in, explain_idle_edits, find_malformed_edits
+from benchmarks.planning.matrix import Axes
+from benchmarks.planning.request import Request
 from benchmarks.planning.resolution import Resolver
 from benchmarks.spec.layers import Layer, merged
 from benchmarks.spec.recipe import Recipe, Site, VariantKeys
 from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.validation import problems_in, validated
-from benchmarks.spec.variant import Variant, all_bundles
-from xla_flags import BUNDLES, Bundle, Edit, FlagError
-from xla_flags.bundles import fold
-from xla_flags.spelling import did_you_mean
+from benchmarks.spec.variant import Variant
+from benchmarks.trainers.sections import is_section, model_for
+from xla_flags import Edit
 
-AB_AXIS = "flags"
 ENOUGH_REPEATS = 5
-"""With 1% of noise between trials, this finds a 3% effect nine times in ten."""
-
-
-@dataclass(frozen=True)
-class Request:
-    layers: Sequence[Layer]
-    """The site's, then the recipe's."""
-    overrides: Sequence[Layer] = ()
-    """The command line's."""
-    edits: Sequence[Edit] = ()
-    ab: bool = False
-    use_site_cluster: bool = False
+"""With 1% of noise between trials, this many repeats find a 3% effect nine times in ten."""
+_KEYS_THAT_CHOOSE_VARIANTS = {"framework", "accelerator", "model", "trainer", "matrix"}
 
 
 @dataclass(frozen=True)
 class Plan:
     name: str
     recipe: Recipe
-    """For the keys that hold for the whole run. What to run is in `variants`."""
+    """Read it only for the keys that hold for the whole run. What to run is in `variants`."""
     variants: Sequence[Variant]
     repeats: int
-    """With `repeats: auto`, the most."""
-    models: Mapping[str, Model] = field(repr=False)
+    """The trials of each variant. With `repeats: auto`, this is the most."""
     secrets: Secrets = field(repr=False)
     warnings: Sequence[str] = ()
 
@@ -53,168 +41,153 @@ class Plan:
 
 
 def make_plan(request: Request) -> Plan:
-    """Raises InputError with every problem that it can find."""
+    """Resolve every variant. Raises InputError with all the problems that it can find."""
+    request = replace(request, layers=[_without_empty_sections(layer) for layer in request.layers])
     problems: list[str] = []
-    axes = matrix.read_axes([*request.layers, *request.overrides], problems)
-    exclusions = matrix.read_exclusions([*request.layers, *request.overrides], axes, problems)
-    overrides = []
-    for position, override in enumerate(request.overrides):
-        narrowed, rest = matrix.narrowed(axes, override)
-        later = matrix.read_axes(request.overrides[position + 1 :], [])  # a later --set matrix.AXIS wins
-        axes = {axis: axes[axis] if axis in later else narrowed[axis] for axis in axes}
-        overrides.append(rest)
+    axes = matrix.read_axes(request.all_layers, problems)
+    exclusions = matrix.read_exclusions(request.all_layers, axes, problems)
+    axes, overrides = _narrow(axes, request.overrides)
     layers = [*request.layers, *overrides]
-    choices = [choice.layer for choices in axes.values() for choice in choices]
-    models = _check(layers, choices, request.edits, problems)
+    choices = matrix.layers_of(axes)
+    definitions = Definitions(layers)
+    _check_layers(layers, choices, request.edits, definitions, problems)
 
     data = merged(layer.data for layer in layers)
     recipe = validated({key: value for key, value in data.items() if key in Recipe.model_fields}, Recipe)
-    name, secrets = recipe.name or "recipe", Secrets()
-    resolver = Resolver(name, models, secrets, request.use_site_cluster)
-    variants = list(_variants(request, overrides, matrix.cells(axes, exclusions), resolver))
+    name = recipe.name or "recipe"
+    secrets = Secrets()
+    resolver = Resolver(name, definitions, secrets, request.use_site_cluster)
+    variants = list(_resolve_cells(request, overrides, matrix.cells(axes, exclusions), resolver))
     if not variants and not request.ab:
         raise InputError("matrix.exclude leaves no variant to run. Exclude less.")
     warnings = _check_edits(request, overrides, axes, variants)
     if request.ab:
-        variants = _changed_pairs(variants)
-    comparison = _comparison(request, recipe, axes)
-    variants = _with_baselines(variants, *comparison)
-    warnings += (
-        *no_effect.twins(variants),
-        *no_effect.without_baseline(variants, *comparison),
-        *no_effect.overruled(request.layers, [*choices, *overrides], variants),
-        *no_effect.under_an_axis(request.layers),
-        *no_effect.inherited_axes(request.layers, [choice.layer for choice in axes.get("mesh", ())]),
-        *no_effect.outranked([*choices, *overrides], layers, variants),
-        *no_effect.absent_roles([*layers, *choices], variants),
-    )
+        variants = baselines.changed_pairs(variants)
+    compared_axis = baselines.compared_axis(request, recipe, axes)
+    variants = baselines.with_baselines(variants, compared_axis)
+
+    changes = [*choices, *overrides]
+    warnings += no_effect.identical_variants(variants)
+    warnings += baselines.warn_of_missing_baselines(variants, compared_axis)
+    warnings += no_effect.overridden_by_narrower_key(request.layers, changes, variants)
+    warnings += no_effect.overridden_by_an_axis(request.layers)
+    warnings += no_effect.merged_meshes(request.layers, [choice.layer for choice in axes.get("mesh", ())])
+    warnings += no_effect.overridden_by_mesh_rules(changes, variants)
+    if resolver.overrode_steps:
+        warnings += no_effect.overridden_steps([*changes, *layers])
+    warnings += no_effect.absent_roles([*layers, *choices], variants)
     _check_one_cluster(variants)
-    repeats = (
-        recipe.max_repeats if recipe.repeats == "auto" else recipe.repeats or (ENOUGH_REPEATS if request.ab else 1)
-    )
-    return Plan(name, recipe, variants, repeats, models, secrets, warnings)
+    if request.exact_workload_name and len(variants) == 1 and variants[0].settings.workload_name:
+        variants = [variants[0].model_copy(update={"axes": {}})]
+    return Plan(name, recipe, variants, _repeats(recipe, request.ab), secrets, warnings)
 
 
-def own_definitions(layers: Sequence[Layer], problems: list[str]) -> tuple[Mapping[str, Bundle], Mapping[str, Model]]:
-    """The built-in bundles and models, and the layers' own. A layer may repeat a definition, as a tuned recipe does."""
-    bundles, places = dict(BUNDLES), dict.fromkeys(BUNDLES, "the built-in bundles")
+def _without_empty_sections(layer: Layer) -> Layer:
+    """In a file, a trainer's section with nothing after it says nothing, as with the recipe's own maps."""
+    empty = [key for key, value in layer.data.items() if value is None and is_section(key)]
+    if not empty:
+        return layer
+    return layer.with_data({key: value for key, value in layer.data.items() if key not in empty})
+
+
+def _narrow(axes: Axes, overrides: Sequence[Layer]) -> tuple[Axes, list[Layer]]:
+    """Let each override choose among the values of the axes. Return what is left of both."""
+    remainders = []
+    for position, override in enumerate(overrides):
+        narrowed, remainder = matrix.narrowed(axes, override)
+        given_anew_later = matrix.read_axes(overrides[position + 1 :], [])
+        for axis in given_anew_later.keys() & axes.keys():
+            narrowed[axis] = axes[axis]
+        axes = narrowed
+        remainders.append(remainder)
+    return axes, remainders
+
+
+def _check_layers(
+    layers: Sequence[Layer],
+    choices: Sequence[Layer],
+    edits: Sequence[Edit],
+    definitions: Definitions,
+    matrix_problems: Sequence[str],
+) -> None:
+    problems: list[str] = []
     for layer in layers:
-        try:
-            own = Recipe.model_validate({"bundles": layer.data.get("bundles", {})}).bundles
-        except ValueError:
-            continue  # reported with the layer's other problems
-        for name, bundle in own.items():
-            path = ("bundles", name)
-            if fold(name) in places and bundles.get(fold(name)) != bundle.named(fold(name)):
-                problems.append(layer.problem(path, f"duplicate name, also in {places[fold(name)]}. Rename one."))
-            places[fold(name)] = layer.where(path)
-            try:
-                bundle.named(name).parsed()
-            except FlagError as error:
-                problems.append(layer.problem(path, str(error)))
-        bundles |= {fold(name): all_bundles(own)[fold(name)] for name in own}
-    models, earlier = built_in_models(), dict[str, Any]()
-    for layer in layers:
-        if isinstance(tables := layer.data.get("models"), dict):
-            tables = {name: table for name, table in tables.items() if (name, table) not in earlier.items()}
-            earlier |= tables
-        try:
-            if tables:
-                models = with_own_models(tables, layer.where(("models",)), models, bundles)
-        except (CatalogueError, FlagError) as error:
-            problems.append(str(error))
-    return bundles, models
+        problems += _problems_of_layer(layer, Site if layer.is_site else Recipe, definitions)
+    for layer in choices:
+        problems += _problems_of_layer(layer, VariantKeys, definitions)
+    problems += matrix_problems
+    problems += definitions.problems
+    problems += find_malformed_edits(edits, definitions.bundles)
+    if problems:
+        raise InputError(*problems)
 
 
-def _check(
-    layers: Sequence[Layer], choices: Sequence[Layer], edits: Sequence[Edit], problems: list[str]
-) -> Mapping[str, Model]:
-    found: list[str] = []
-    in_definitions: list[str] = []
-    bundles, models = own_definitions(layers, in_definitions)
-    for layer, model in (
-        *((it, Site if it.is_site else Recipe) for it in layers),
-        *((it, VariantKeys) for it in choices),
-    ):
-        found += problems_in(layer, model)
-        found += malformed(edits_in(layer), bundles)
+def _problems_of_layer(layer: Layer, keys: type[VariantKeys], definitions: Definitions) -> Iterator[str]:
+    yield from problems_in(layer, model_for(layer.data, keys))
+    yield from find_malformed_edits(edits_in(layer), definitions.bundles)
+    model_name = layer.data.get("model")
+    # If a definition was refused, it may be the one that is named here.
+    if isinstance(model_name, str) and not definitions.problems:
         try:
-            if isinstance(layer.data.get("model"), str) and not in_definitions:  # it may be one that was refused
-                find_model(layer.data["model"], models)
+            definitions.model(model_name)
         except CatalogueError as error:
-            found.append(layer.problem(("model",), str(error)))
-    if found := [*found, *problems, *in_definitions, *malformed(edits, bundles)]:
-        raise InputError(*found)
-    return models
+            yield layer.problem(("model",), str(error))
 
 
-def _variants(
+def _resolve_cells(
     request: Request, overrides: Sequence[Layer], cells: Iterator[matrix.Cell], resolver: Resolver
 ) -> Iterator[Variant]:
     for cell in cells:
         axes = {axis: choice.value for axis, choice in cell.items()}
         layers = [*request.layers, *(choice.layer for choice in cell.values()), *overrides]
         if request.ab:
-            yield resolver.variant({**axes, AB_AXIS: "unedited"}, layers, ())
-            axes[AB_AXIS] = "edited"
+            yield resolver.variant({**axes, baselines.AB_AXIS: baselines.UNEDITED}, layers, ())
+            axes[baselines.AB_AXIS] = baselines.EDITED
         yield resolver.variant(axes, layers, request.edits)
 
 
 def _check_edits(request: Request, overrides: Sequence[Layer], axes: Axes, variants: Sequence[Variant]) -> list[str]:
+    """Refuse edits that take effect in no variant, and return the warnings about flags."""
     if request.ab and not request.edits:
         raise InputError("--ab compares edited flags with unedited ones. Add an edit, such as --remove-xla-flag NAME.")
-    layers = [*request.layers, *(choice.layer for choices in axes.values() for choice in choices)]
-    in_recipe = list(idle((edit for layer in layers if not layer.is_site for edit in edits_in(layer)), variants))
-    on_command_line = list(idle([*(edit for layer in overrides for edit in edits_in(layer)), *request.edits], variants))
-    # --set, or a recipe that gives its base's axis anew, may leave out the variants that an edit was written for.
-    defined = [axis for layer in request.layers for axis in layer.data.get("matrix", {})]
-    reshaped = len(set(defined)) < len(defined) or any(
-        it.data.keys() & {"framework", "accelerator", "model", "trainer", "matrix", *axes} for it in request.overrides
-    )
-    if problems := [*(() if reshaped else in_recipe), *on_command_line]:
+    recipe_layers = [layer for layer in (*request.layers, *matrix.layers_of(axes)) if not layer.is_site]
+    idle_in_recipe = explain_idle_edits(_edits_of(recipe_layers), variants)
+    problems = explain_idle_edits([*_edits_of(overrides), *request.edits], variants)
+    if not _is_matrix_reshaped(request, axes):
+        problems = idle_in_recipe + problems
+    if problems:
         raise InputError(*problems)
-    return list(dict.fromkeys([*in_recipe, *(it for variant in variants for it in variant.flags.warnings)]))
+    warnings = dict.fromkeys(idle_in_recipe)
+    for variant in variants:
+        warnings.update(dict.fromkeys(variant.flags.warnings))
+    return list(warnings)
 
 
-def _changed_pairs(variants: Sequence[Variant]) -> list[Variant]:
-    pairs = zip(variants[::2], variants[1::2], strict=True)
-    changed = [variant for a, b in pairs if a.flags.effect() != b.flags.effect() for variant in (a, b)]
-    if not changed:
-        raise InputError("The edits change no variant's flags, so --ab has nothing to compare. See `flags explain`.")
-    return changed
+def _edits_of(layers: Sequence[Layer]) -> list[Edit]:
+    return [edit for layer in layers for edit in edits_in(layer)]
 
 
-def _comparison(request: Request, recipe: Recipe, axes: Axes) -> tuple[str | None, Any]:
-    """The axis that verdicts go along, and the value that they go against."""
-    if request.ab:
-        if AB_AXIS in axes:
-            raise InputError(f"--ab adds the axis `{AB_AXIS}`, which the matrix has already. Rename the matrix's.")
-        return AB_AXIS, "unedited"
-    if recipe.compare and recipe.compare not in axes:
-        layer = next(it for it in reversed([*request.layers, *request.overrides]) if "compare" in it.data)
-        hint = did_you_mean(recipe.compare, axes) or f" The axes are: {', '.join(axes) or 'none'}."
-        raise InputError(layer.problem(("compare",), f"{recipe.compare} is not an axis of the matrix.{hint}"))
-    axis = recipe.compare or next((axis for axis in axes if len(axes[axis]) > 1), None)
-    return axis, axes[axis][0].value if axis else None
-
-
-def _with_baselines(variants: Sequence[Variant], axis: str | None, first: Any) -> list[Variant]:
-    if len({variant.name for variant in variants}) < len(variants):
-        raise InputError("Two variants have one name. Give each axis distinct values, or name them: {first: ...}.")
-    if axis is None:
-        return list(variants)
-
-    def others(variant: Variant) -> tuple[str, ...]:
-        return tuple(label(value) for name, value in variant.axes.items() if name != axis)
-
-    baselines = {others(it): it.name for it in variants if label(it.axes[axis]) == label(first)}
-    return [
-        it if baselines.get(others(it)) == it.name else it.model_copy(update={"baseline": baselines.get(others(it))})
-        for it in variants
-    ]
+def _is_matrix_reshaped(request: Request, axes: Axes) -> bool:
+    """--set, or a recipe that gives its base's axis anew, may leave out the variants that an edit was written for."""
+    defined_axes = [axis for layer in request.layers for axis in layer.map_at("matrix")]
+    if len(set(defined_axes)) < len(defined_axes):
+        return True
+    return any(override.data.keys() & {*_KEYS_THAT_CHOOSE_VARIANTS, *axes} for override in request.overrides)
 
 
 def _check_one_cluster(variants: Sequence[Variant]) -> None:
-    clusters = [variant.settings.cluster for variant in variants]
-    if len({(it.context, it.kubeconfig, it.name, it.project, it.zone, it.namespace) for it in clusters}) > 1:
+    places = set()
+    for variant in variants:
+        cluster = variant.settings.cluster
+        gke_cluster = (cluster.name, cluster.project, cluster.zone)
+        places.add((cluster.context, cluster.kubeconfig, gke_cluster, cluster.namespace))
+    if len(places) > 1:
         raise InputError("A run uses one cluster and one namespace. Make a run for each, and use `slicebench compare`.")
+
+
+def _repeats(recipe: Recipe, is_ab: bool) -> int:
+    if recipe.repeats == "auto":
+        return recipe.max_repeats
+    if recipe.repeats:
+        return recipe.repeats
+    return ENOUGH_REPEATS if is_ab else 1

@@ -1,15 +1,16 @@
 """One stack of valid layers becomes one variant."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.catalogue import Model, find_model
+from benchmarks.catalogue import Model
 from benchmarks.errors import InputError
+from benchmarks.planning.definitions import Definitions
 from benchmarks.planning.edits import edits_in
 from benchmarks.planning.matrix import cell_name
+from benchmarks.planning.request import chosen_cluster_keys
 from benchmarks.planning.soak import with_soak_keys_applied
 from benchmarks.spec.keys.own_code import Source
 from benchmarks.spec.layers import Layer, merged
@@ -17,131 +18,176 @@ from benchmarks.spec.recipe import Settings, VariantKeys
 from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.validation import validated
 from benchmarks.spec.variant import Variant, flags_for, target_of
-from benchmarks.trainers.registry import TRAINERS
-from runner.hardware.accelerators import find_accelerator
+from benchmarks.trainers.base import Trainer
+from benchmarks.trainers.registry import DEFAULT_TRAINER, TRAINER_OF_COMMANDS, find_trainer, trainer_of_model
+from benchmarks.trainers.sections import is_section
 from runner.workload import is_stand_in
 from xla_flags import Edit
 from xla_flags.routing import VARIABLES
 
-_NAMES_A_CLUSTER = ("context", "kubeconfig", "name")
-_KEPT = VariantKeys.model_fields.keys() - {"xla_flags", "neuron_cc_flags"}
+# The flag edits become the variant's `edits` instead.
+_SETTINGS_KEYS = VariantKeys.model_fields.keys() - {"xla_flags", "neuron_cc_flags"}
 
 
-@dataclass
 class Resolver:
-    recipe_name: str
-    models: Mapping[str, Model]
-    secrets: Secrets
-    use_site_cluster: bool
-    _edits: dict[int, list[Edit]] = field(default_factory=dict)
+    def __init__(self, recipe_name: str, definitions: Definitions, secrets: Secrets, use_site_cluster: bool) -> None:
+        self.overrode_steps = False
+        """In some variant, `steps` took the place of another number in `params.steps`."""
+        self._recipe_name = recipe_name
+        self._definitions = definitions
+        self._secrets = secrets
+        self._use_site_cluster = use_site_cluster
+        self._edits_by_layer: dict[int, list[Edit]] = {}
 
-    def variant(self, axes: dict[str, Any], layers: Sequence[Layer], edits: Sequence[Edit]) -> Variant:
-        data = {key: value for key, value in merged(layer.data for layer in layers).items() if key in _KEPT}
-        model = find_model(data["model"], self.models) if data.get("model") else None
-        data["model"] = model and model.name
-        data["trainer"] = data.get("trainer") or _implied_trainer(data)
-        _check_unset_flags(data.get("env", {}), layers)
-        data["env"] = self._env(data.get("env", {}))
-        data["role_env"] = {role: self._env(env) for role, env in data.get("role_env", {}).items()}
-        data["cluster"] = self._cluster(data.get("cluster", {}), layers)
-        settings = self._with_paths(validated(data, Settings), layers)
+    def variant(self, axes: dict[str, Any], layers: Sequence[Layer], last_edits: Sequence[Edit]) -> Variant:
+        data = merged(layer.data for layer in layers)
+        sections = {key: value for key, value in data.items() if value and is_section(key)}
+        model = self._definitions.model(data["model"]) if data.get("model") else None
+        trainer = _choose_trainer(data, model, sections)
+        trainers_model = _model_for_trainer(model, trainer)
+
+        settings = self._settings(data, layers, trainer, model)
         _check_libtpu(settings)
-        trainer = TRAINERS[data["trainer"]]
-        settings, notes = trainer.completed(with_soak_keys_applied(settings, model), model)
-        pathways = (
-            settings.pathways.model_copy(update={"params": {}}) if settings.pathways.params else settings.pathways
-        )
-        settings = settings.model_copy(
-            update={"params": self.secrets.without_values(settings.params), "pathways": pathways}
-        )
+        resolution = trainer.resolve(with_soak_keys_applied(settings, trainer, trainers_model), trainers_model)
+        self.overrode_steps |= resolution.overrode_steps
+        settings = self._without_secret_params(resolution.settings)
 
-        in_layers = (it for layer in layers for it in self._edits_in(layer))
-        all_edits = (*(model.edits if model else ()), *trainer.edits(settings), *in_layers, *edits)
-        name = cell_name(axes) or self.recipe_name
-        if is_stand_in(settings.framework, find_accelerator(settings.accelerator)):
+        edits = [*model.edits] if model else []
+        edits += trainer.edits(settings)
+        for layer in layers:
+            edits += self._edits_in(layer)
+        edits += last_edits
+        cautions = list(_warn_of_other_chip(model, settings))
+        if "trainer" not in axes:
+            cautions += _warn_of_other_trainers_keys(settings, trainer, sections)
+        name = cell_name(axes) or self._recipe_name
+        if is_stand_in(settings.framework, settings.hardware):
             name += " (stand-in)"
-        flags = flags_for(settings, all_edits)
         return Variant.model_construct(
             name=name,
             axes=axes,
             settings=settings,
-            edits=all_edits,
-            flags=flags,
-            param_notes=notes,
-            cautions=_untuned(model, settings) if model else (),
-            blockers=tuple(trainer.model_blockers(settings, model)) if model else (),
+            edits=tuple(edits),
+            flags=flags_for(settings, tuple(edits)),
+            baseline=None,
+            param_notes=resolution.notes,
+            cautions=tuple(cautions),
+            blockers=resolution.blockers,
+            is_mesh_blocked=resolution.is_mesh_blocked,
+            unknown={},
         )
 
-    def _with_paths(self, settings: Settings, layers: Sequence[Layer]) -> Settings:
-        """Paths on this machine are made absolute, and `source` takes its long form."""
-        changes: dict[str, Any] = {}
-        is_here = not settings.cluster.is_named
-        if is_here and settings.python and "/" in settings.python:
-            changes["python"] = _from_its_recipe(settings.python, "python", layers)
-        if is_here and settings.output_dir and "://" not in settings.output_dir:
-            folder = os.path.expanduser(settings.output_dir)  # noqa: PTH111
-            # With a source, a relative one would be in the snapshot's copy, which is deleted.
-            changes["output_dir"] = str(Path(folder).absolute()) if settings.source else folder
-        if source := settings.source:
-            source = Source(folder=source) if isinstance(source, str) else source
-            changes["source"] = source.model_copy(update={"folder": _from_its_recipe(source.folder, "source", layers)})
-        return settings.model_copy(update=changes) if changes else settings
+    def _settings(
+        self, data: Mapping[str, Any], layers: Sequence[Layer], trainer: Trainer, model: Model | None
+    ) -> Settings:
+        keys = {key: value for key, value in data.items() if key in _SETTINGS_KEYS}
+        _refuse_unsetting_flag_variables(keys.get("env", {}), layers)
+        keys["model"] = model.name if model else None
+        keys["trainer"] = trainer.name
+        keys["env"] = self._env(keys.get("env", {}))
+        keys["role_env"] = {role: self._env(env) for role, env in keys.get("role_env", {}).items()}
+        keys["cluster"] = chosen_cluster_keys(keys.get("cluster", {}), layers, self._use_site_cluster)
+        if trainer.options:
+            keys["trainer_options"] = validated(data.get(trainer.name, {}), trainer.options)
+        return _with_absolute_paths(validated(keys, Settings), layers)
+
+    def _without_secret_params(self, settings: Settings) -> Settings:
+        """The params for Pathways are dropped, since the trainer has merged them into `params`."""
+        changes: dict[str, Any] = {"params": self._secrets.without_values(settings.params)}
+        if settings.pathways.params:
+            changes["pathways"] = settings.pathways.model_copy(update={"params": {}})
+        return settings.model_copy(update=changes)
 
     def _edits_in(self, layer: Layer) -> list[Edit]:
-        if id(layer) not in self._edits:
-            self._edits[id(layer)] = edits_in(layer)
-        return self._edits[id(layer)]
+        if id(layer) not in self._edits_by_layer:
+            self._edits_by_layer[id(layer)] = edits_in(layer)
+        return self._edits_by_layer[id(layer)]
 
     def _env(self, env: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the variables without those that hold flags, and with references in place of secrets."""
         for name in VARIABLES:
             if isinstance(env.get(name), dict):
                 raise InputError(f"env.{name} must be text, so that its flags can be edited and recorded.")
-        return self.secrets.without_values({k: v for k, v in env.items() if k not in VARIABLES and v is not None})
-
-    def _cluster(self, cluster: Mapping[str, Any], layers: Sequence[Layer]) -> Mapping[str, Any]:
-        """The site's file never sends a run to a cluster by itself, nor overrules one that is named otherwise."""
-        own = merged(layer.data.get("cluster", {}) for layer in layers if not layer.is_site)
-        named = {key for key in _NAMES_A_CLUSTER if own.get(key)}
-        if named - {"kubeconfig"}:
-            unwanted = {"context", "name"} - named
-        else:
-            unwanted = set() if named or self.use_site_cluster else set(_NAMES_A_CLUSTER)
-        if self.use_site_cluster and not any(map(cluster.get, _NAMES_A_CLUSTER)):
-            raise InputError(
-                "--on-cluster is for the cluster in the site's config file, which names none. Use --context."
-            )
-        return {key: value for key, value in cluster.items() if key not in unwanted}
+        kept = {name: value for name, value in env.items() if name not in VARIABLES and value is not None}
+        return self._secrets.without_values(kept)
 
 
-def _untuned(model: Model, settings: Settings) -> tuple[str, ...]:
-    chip = find_accelerator(settings.accelerator).chip
-    if model.tuned_for in ("", chip and chip.name):
-        return ()
-    return (
-        f"The model {model.name} was tuned for {model.tuned_for}, not for {settings.accelerator}. Its batch size and "
-        "flags may be slow there, or not fit.",
+def _choose_trainer(data: Mapping[str, Any], model: Model | None, sections: Mapping[str, Any]) -> Trainer:
+    if data.get("trainer"):
+        return find_trainer(data["trainer"])
+    if data.get("command"):
+        return find_trainer(TRAINER_OF_COMMANDS)
+    if model:
+        return trainer_of_model(model)
+    return find_trainer(min(sections, default=DEFAULT_TRAINER))
+
+
+def _model_for_trainer(model: Model | None, trainer: Trainer) -> Model | None:
+    """A user's command may take the flags of any model, but a model's params are for its own trainer."""
+    if model is None:
+        return None
+    owner = trainer_of_model(model)
+    if owner is trainer:
+        return model
+    if trainer.runs_users_command:
+        return None
+    raise InputError(
+        f"The model {model.name} is for `trainer: {owner.name}`, not for `trainer: {trainer.name}`. Use that trainer, "
+        "or leave `model` out and describe the model in this trainer's own params or options."
     )
 
 
-def _implied_trainer(data: Mapping[str, Any]) -> str:
-    implying = {"command": "command", "model": "maxtext", "axlearn": "axlearn", "maxtext": "maxtext"}
-    return next((trainer for key, trainer in implying.items() if data.get(key)), "builtin")
+def _warn_of_other_chip(model: Model | None, settings: Settings) -> Iterator[str]:
+    if not model or not model.tuned_for:
+        return
+    chip = settings.hardware.chip
+    if not chip or chip.name != model.tuned_for:
+        yield (
+            f"The model {model.name} was tuned for {model.tuned_for}, not for {settings.accelerator}. Its batch size "
+            "and flags may be slow there, or not fit."
+        )
 
 
-def _from_its_recipe(path: str, key: str, layers: Sequence[Layer]) -> str:
-    """Links are not followed, since a virtual environment's Python is one."""
+def _warn_of_other_trainers_keys(settings: Settings, trainer: Trainer, sections: Mapping[str, Any]) -> Iterator[str]:
+    if settings.command is not None and not trainer.runs_users_command:
+        yield f"`command` has no effect with `trainer: {trainer.name}`."
+    for name in sections:
+        if name != trainer.name:
+            yield f"`{name}` has no effect with `trainer: {trainer.name}`."
 
-    def gave_it(layer: Layer) -> bool:
-        value = layer.data.get(key)
-        return path == (value.get("folder") if isinstance(value, dict) else value)
 
-    folder = next((layer.folder for layer in reversed(layers) if gave_it(layer)), Path())
+def _with_absolute_paths(settings: Settings, layers: Sequence[Layer]) -> Settings:
+    """Make the paths on this machine absolute, and give `source` its long form."""
+    changes: dict[str, Any] = {}
+    runs_here = not settings.cluster.is_named
+    if runs_here and settings.python and "/" in settings.python:
+        changes["python"] = _from_its_recipes_folder(settings.python, "python", layers)
+    if runs_here and settings.output_dir and "://" not in settings.output_dir:
+        changes["output_dir"] = os.path.expanduser(settings.output_dir)  # noqa: PTH111
+        if settings.source:
+            # A relative folder would be in the snapshot's copy, which is deleted.
+            changes["output_dir"] = str(Path(changes["output_dir"]).absolute())
+    if settings.source:
+        source = Source(folder=settings.source) if isinstance(settings.source, str) else settings.source
+        folder = _from_its_recipes_folder(source.folder, "source", layers)
+        changes["source"] = source.model_copy(update={"folder": folder})
+    if not changes:
+        return settings
+    return settings.model_copy(update=changes)
+
+
+def _from_its_recipes_folder(path: str, key: str, layers: Sequence[Layer]) -> str:
+    """Links are not followed, since the Python of a virtual environment is a link."""
+    folder = Path()
+    for layer in layers:
+        if path in (layer.data.get(key), layer.map_at(key).get("folder")):
+            folder = layer.folder
     return os.path.abspath(folder / os.path.expanduser(path))  # noqa: PTH100, PTH111
 
 
-def _check_unset_flags(env: Mapping[str, Any], layers: Sequence[Layer]) -> None:
+def _refuse_unsetting_flag_variables(env: Mapping[str, Any], layers: Sequence[Layer]) -> None:
     for name in VARIABLES:
-        if env.get(name, "") is None and any(layer.data.get("env", {}).get(name) for layer in layers):
+        if env.get(name, "") is None and any(layer.map_at("env").get(name) for layer in layers):
             raise InputError(
                 f"env.{name}: null takes no flag away, since flags accumulate. Remove them by name or glob."
             )

@@ -1,80 +1,81 @@
-"""What the keys for long runs imply for the other settings, and which of their combinations are doomed."""
+"""A soak's defaults, what the keys for long runs imply for other settings, and which combinations cannot work."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from benchmarks.catalogue import Model
 from benchmarks.errors import InputError
+from benchmarks.planning.request import Request
 from benchmarks.spec.keys.soak import ENDLESS_STEPS, Disruption
+from benchmarks.spec.layers import Layer
 from benchmarks.spec.recipe import Settings
-from benchmarks.spec.variant import Variant, target_of
+from benchmarks.spec.variant import target_of
+from benchmarks.trainers.base import Trainer
 from xla_flags.routing import Role
 
-_PERIOD, _KEPT = 100, 3
-_LEAST_SLACK_S, _SLACK = 3600, 0.1
+_SOAK_DEFAULTS = Layer({"max_restarts": 10_000, "crash_loop_limit": 5, "checkpoints": {}}, "the defaults of a soak")
+_LEAST_SLACK_S = 3600
+_SLACK_FRACTION = 0.1
 
 
-def with_soak_keys_applied(settings: Settings, model: Model | None) -> Settings:
-    if problems := list(_problems(settings)):
+def as_soak(request: Request) -> Request:
+    """Put the defaults of a soak above the site's file, and below the recipe."""
+    after_the_site = max((index + 1 for index, layer in enumerate(request.layers) if layer.is_site), default=0)
+    layers = list(request.layers)
+    layers.insert(after_the_site, _SOAK_DEFAULTS)
+    return replace(request, layers=layers)
+
+
+def require_length(request: Request) -> None:
+    if not (request.sets_key("duration") or request.sets_key("steps")):
+        raise InputError("A soak needs a length. Give --duration, such as --duration 72h, or set `duration`.")
+
+
+def with_soak_keys_applied(settings: Settings, trainer: Trainer, model: Model | None) -> Settings:
+    problems = list(_find_problems(settings))
+    if problems:
         raise InputError(*problems)
     changes: dict[str, Any] = {}
     if settings.checkpoints:
-        changes["params"] = {**_checkpoint_params(settings, model), **settings.params}
+        changes["params"] = {**trainer.checkpoint_params(settings, model), **settings.params}
     if settings.duration:
         if not settings.steps and "steps" not in settings.params:
             changes["steps"] = ENDLESS_STEPS
-        # The client ends it on time. Should there be none, the cluster frees the chips. It counts a wait for nodes too.
-        slack_s = max(_LEAST_SLACK_S, _SLACK * settings.duration)
+        # The client ends the trial on time. If the client is gone, this limit makes the cluster free the chips.
+        # It needs slack, because the cluster also counts the wait for nodes.
+        slack_s = max(_LEAST_SLACK_S, _SLACK_FRACTION * settings.duration)
         changes["time_limit"] = settings.time_limit or settings.duration + slack_s
-    return settings.model_copy(update=changes) if changes else settings
+    if not changes:
+        return settings
+    return settings.model_copy(update=changes)
 
 
 def role_hit(disruption: Disruption, settings: Settings) -> Role:
-    return disruption.role or ("worker" if target_of(settings).pathways else "trainer")
+    """Return the role that a disruption hits. By default it is the one that holds the chips."""
+    if disruption.role:
+        return disruption.role
+    return "worker" if target_of(settings).pathways else "trainer"
 
 
-def checkpoint_period(settings: Settings) -> int | None:
-    """Of resolved settings, where the trainer is one whose checkpoints we know."""
-    period = settings.params.get("checkpoint_period")
-    is_known = settings.trainer in ("builtin", "maxtext") and settings.params.get("enable_checkpointing", True) is True
-    return period if is_known and isinstance(period, int) and period > 0 else None
-
-
-def refuse_detached(variants: Iterable[Variant]) -> None:
-    if any(it.settings.duration or it.settings.disruptions for it in variants):
-        raise InputError("`duration` and `disruptions` need a client, and --detach leaves none. Use --in-cluster.")
-
-
-def _checkpoint_params(settings: Settings, model: Model | None) -> dict[str, Any]:
-    assert settings.checkpoints
-    period, kept = settings.checkpoints.period, settings.checkpoints.kept
-    if settings.trainer == "builtin":
-        return {"checkpoint_period": period or _PERIOD, "checkpoints_kept": kept or _KEPT}
-    if settings.trainer == "maxtext":
-        own = {**model.params, **(model.pathways_params if target_of(settings).pathways else {})} if model else {}
-        return {
-            "enable_checkpointing": True,
-            "checkpoint_period": period or own.get("checkpoint_period", _PERIOD),
-            "max_num_checkpoints_to_keep": kept or own.get("max_num_checkpoints_to_keep", _KEPT),
-        }
-    if period or kept:
-        raise InputError(
-            f"`checkpoints` is for the builtin trainer and MaxText. Set `trainer: {settings.trainer}`'s own way."
-        )
-    return {}
-
-
-def _problems(settings: Settings) -> Iterator[str]:
+def _find_problems(settings: Settings) -> Iterator[str]:
     if settings.duration and settings.time_limit and settings.time_limit <= settings.duration:
         yield "`time_limit` would fail the trial before its `duration` is over. Raise it, or leave it out."
-    for index, it in enumerate(settings.disruptions):
-        where, roles = f"disruptions[{index}]", target_of(settings).roles
-        if it.role and it.role not in roles:
-            yield f"{where}: this workload has no {it.role}, only {', '.join(roles)}. Leave `role` out."
-        if it.at_step is not None and settings.steps and it.at_step >= settings.steps - 1:
-            yield f"{where}: no step would follow step {it.at_step}, as `steps` is {settings.steps}. Raise `steps`."
-        if it.after and settings.duration and it.after >= settings.duration:
-            yield f"{where}: `after` is not within the `duration` of {settings.duration:g} s. Lower it."
-    restarts = sum(role_hit(it, settings) == "trainer" for it in settings.disruptions)
+    restarts = 0
+    for index, disruption in enumerate(settings.disruptions):
+        for problem in _problems_of_disruption(disruption, settings):
+            yield f"disruptions[{index}]: {problem}"
+        if role_hit(disruption, settings) == "trainer":
+            restarts += 1
     if restarts > settings.max_restarts:
         yield f"Each disruption of the trainer spends a restart. Set `max_restarts` to {restarts} or more."
+
+
+def _problems_of_disruption(disruption: Disruption, settings: Settings) -> Iterator[str]:
+    roles = target_of(settings).roles
+    if disruption.role and disruption.role not in roles:
+        yield f"this workload has no {disruption.role}, only {', '.join(roles)}. Leave `role` out."
+    if disruption.at_step is not None and settings.steps and disruption.at_step >= settings.steps - 1:
+        yield f"no step would follow step {disruption.at_step}, as `steps` is {settings.steps}. Raise `steps`."
+    if disruption.after and settings.duration and disruption.after >= settings.duration:
+        yield f"`after` is not within the `duration` of {settings.duration:g} s. Lower it."

@@ -8,10 +8,11 @@ from typing import Any
 from benchmarks.planning.matrix import label
 from benchmarks.record import Record
 from benchmarks.spec.keys.own_code import Source
+from benchmarks.spec.layers import is_reference
 from benchmarks.spec.recipe import Settings
 from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.variant import Variant, target_of
-from benchmarks.trainers.base import OUTPUT_DIR, TrialContext, filled_in
+from benchmarks.trainers.base import OUTPUT_DIR, TrialContext
 from benchmarks.trainers.registry import trainer_of
 from runner import names
 from runner.archives import Archive
@@ -102,6 +103,17 @@ def workload_for(run: RunIdentity, trial: Trial, secrets: Secrets) -> Workload:
         pathways=pathways,
         source=_archive(settings) if "trainer" in programs else None,
     )
+
+
+def filled_in(value: Any, output_dir: str, secrets: Secrets) -> Any:
+    """Return params or variables as the trainer gets them: with the output folder and with secrets, at any depth."""
+    if isinstance(value, str):
+        return value.replace(OUTPUT_DIR, output_dir)
+    if isinstance(value, list):
+        return [filled_in(inner, output_dir, secrets) for inner in value]
+    if isinstance(value, dict) and not is_reference(value):
+        return {name: filled_in(inner, output_dir, secrets) for name, inner in value.items()}
+    return secrets.value(value)
 
 
 def _with_preludes(argv: Sequence[str], settings: Settings, place: TrialContext) -> tuple[str, ...]:

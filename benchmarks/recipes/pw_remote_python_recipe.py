@@ -4,7 +4,8 @@ from benchmarks.cli.execution import execute
 from benchmarks.cli.options import Options
 from benchmarks.compat.maxtext_recipes import upstream_main
 from benchmarks.errors import InputError
-from benchmarks.planning.plan import Request, make_plan
+from benchmarks.planning.plan import make_plan
+from benchmarks.planning.request import Request
 from benchmarks.spec.recipe import Recipe
 
 RECIPE = Recipe(

@@ -61,7 +61,8 @@ class _Table:
         required = {field.name for field in self._table.schema if field.mode == "REQUIRED"}
         if odd := sorted(({"run_id", "experiment_id"} - self._columns) | (required - COLUMNS.keys())):
             raise InputError(
-                f"{self._name} is not MaxText's table: it differs in {', '.join(odd)}. Use another dataset."
+                f"{self._name} is not a table of benchmark results: it differs in {', '.join(odd)}. "
+                "Use another dataset."
             )
 
     def ids_of(self, run_id: str) -> set[str]:

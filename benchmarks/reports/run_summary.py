@@ -13,6 +13,7 @@ from benchmarks.runs.read import RunState
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import RunRecord, Summary
 from benchmarks.store.runs import StoredRun
+from benchmarks.trainers.registry import trainer_of
 
 _NAMES_BY_TYPE = {
     "STRING": """run_id experiment_id model_id software_id run_source run_type run_release_status update_person_ldap
@@ -55,7 +56,7 @@ def _identity(record: RunRecord, variant: Variant, trial: Summary) -> Row:
         "configs_other": json.dumps(own),  # for a table that lacks those columns
         "run_id": str(uuid.uuid5(uuid.NAMESPACE_URL, key)),
         "experiment_id": record.id,
-        "model_id": str(settings.params.get("model_name") or settings.model or record.name),
+        "model_id": trainer_of(variant).describe(variant).architecture or settings.model or record.name,
         "software_id": f"jax_{settings.trainer}",
         "run_source": "slicebench",
         "run_type": "perf_optimization",
@@ -78,7 +79,7 @@ def variant_framework(variant: Variant) -> str:
 
 def _hardware(variant: Variant) -> Row:
     accelerator, slices = variant.accelerator, variant.settings.slices
-    family = accelerator.name.partition("-")[0].replace("v5litepod", "v5e")
+    family = accelerator.generation or accelerator.name.partition("-")[0]
     return {
         "hardware_id": accelerator.chip.name if accelerator.chip and accelerator.platform != "tpu" else family,
         "hardware_num_chips": variant.chips,
@@ -90,18 +91,17 @@ def _hardware(variant: Variant) -> Row:
 
 def _configs(variant: Variant, trial: Summary) -> Row:
     settings = variant.settings.model_dump(mode="json", include={"params", "env"})
-    params = settings["params"]
-    batch, length = _number(params.get("per_device_batch_size")), _number(params.get("max_target_length"))
+    description = trainer_of(variant).describe(variant)
     return {
-        "configs_framework": json.dumps({"config": params}),
+        "configs_framework": json.dumps({"config": settings["params"]}),
         "configs_env": json.dumps({"env_vars": settings["env"]}),
         "configs_container_version": trial.images.get("trainer") or variant.settings.image,
         "configs_xla_flags": ",".join(flag.text for flag in variant.flags.flags),
-        "configs_dataset": _text(params.get("dataset_type")),
-        "workload_gbs": batch and round(batch * variant.devices),
-        "workload_sequence_length": length and round(length),
-        "workload_precision": _text(params.get("quantization") or params.get("dtype")),
-        "workload_optimizer": _text(params.get("opt_type")),
+        "configs_dataset": description.dataset,
+        "workload_gbs": description.global_batch,
+        "workload_sequence_length": description.sequence_length,
+        "workload_precision": description.precision,
+        "workload_optimizer": description.optimizer,
     }
 
 
@@ -124,14 +124,6 @@ def _metrics(variant: Variant, trial: Summary) -> Row:
         "start_time": _timestamp(trial.started),
         "end_time": _timestamp(trial.ended),
     }
-
-
-def _number(value: Any) -> float | None:
-    return value if isinstance(value, int | float) else None
-
-
-def _text(value: Any) -> str | None:
-    return None if value is None else str(value)
 
 
 def _timestamp(at: float | None) -> str | None:

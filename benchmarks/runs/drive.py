@@ -13,7 +13,6 @@ from benchmarks.experiments import strategy_for
 from benchmarks.loop.driver import Driver
 from benchmarks.loop.progress import Progress
 from benchmarks.planning.plan import Plan
-from benchmarks.planning.soak import refuse_detached
 from benchmarks.planning.trials import Trial, workload_for
 from benchmarks.runs.start import blockers, keep_sources, same_run, sources
 from benchmarks.spec.secrets import Secrets
@@ -140,7 +139,8 @@ def _check(
             "adaptive run, or drop --detach."
         )
     if how.detach:
-        refuse_detached(record.variants)
+        if any(it.settings.duration or it.settings.disruptions for it in record.variants):
+            raise InputError("`duration` and `disruptions` need a client, and --detach leaves none. Use --in-cluster.")
         if not all(trainer_of(variant).stops_by_itself for variant in record.variants):
             raise InputError("With --detach nothing would stop this trainer after its steps. Use --in-cluster instead.")
     if record.local:

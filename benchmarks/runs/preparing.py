@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from benchmarks.checks.static import Finding, static_findings
 from benchmarks.errors import InputError
 from benchmarks.loop.progress import Progress
-from benchmarks.planning.plan import Plan, Request, make_plan
+from benchmarks.planning.plan import Plan, make_plan
+from benchmarks.planning.request import Request
 from benchmarks.runs.snapshots import with_snapshots
 from benchmarks.trainers.registry import is_only_on_paper
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,19 @@ class Layer:
     folder: Path = Path()
     """What its relative paths start from."""
     is_site: bool = False
+
+    def map_at(self, *path: str) -> Mapping[str, Any]:
+        """Return the map at this path of keys, or an empty one if there is nothing or something else there."""
+        data = self.data
+        for key in path:
+            inner = data.get(key)
+            if not isinstance(inner, dict):
+                return {}
+            data = inner
+        return data
+
+    def with_data(self, data: Mapping[str, Any]) -> "Layer":
+        return replace(self, data=data)
 
     def where(self, path: KeyPath = ()) -> str:
         """The file and line of the value at `path`, or of the nearest thing that holds it."""

@@ -1,7 +1,7 @@
 """The typed recipe. YAML, JSON and Python all end here, and the JSON Schema is made from it."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Discriminator, Field, JsonValue, Tag, field_validator
 
@@ -9,7 +9,7 @@ from benchmarks.spec.keys.estimates import EstimateKeys
 from benchmarks.spec.keys.experiments import ExperimentKeys
 from benchmarks.spec.keys.flag_edits import FlagEdits, OwnBundleOrItsFlags, XlaFlags
 from benchmarks.spec.keys.mesh import MeshKeys
-from benchmarks.spec.keys.own_code import TrainerKeys
+from benchmarks.spec.keys.own_code import OwnCodeKeys
 from benchmarks.spec.keys.soak import SoakKeys
 from benchmarks.spec.keys.values import Duration, Fraction, VariableName, Word, Words
 from runner.hardware.accelerators import Accelerator, find_accelerator
@@ -17,7 +17,6 @@ from runner.settings import Cluster, Count, Pathways, Positive, Section, Text
 from runner.workload import Framework, FromSecret
 from xla_flags.routing import Role
 
-TrainerName = Literal["maxtext", "axlearn", "builtin", "command"]
 Params = dict[Text, JsonValue]
 STEP_GROUPS = ("step", "seconds", "loss", "tokens_per_s", "tflops_per_s")
 
@@ -46,11 +45,11 @@ class PathwaysSettings(Pathways):
     """Params that apply under Pathways alone, over `params`."""
 
 
-class VariantKeys(TrainerKeys, MeshKeys, SoakKeys, EstimateKeys):
+class VariantKeys(OwnCodeKeys, MeshKeys, SoakKeys, EstimateKeys):
     """The recipe keys that can differ between variants."""
 
-    trainer: TrainerName | None = None
-    """By default `command` if there is one, `maxtext` if there is a model, and else `builtin`."""
+    trainer: Text | None = None
+    """By default `command` if there is a command, the model's trainer if there is a model, and else `builtin`."""
     model: Text | None = None
     """From `slicebench models`. It brings params and flags."""
     command: tuple[Word, ...] | None = None
@@ -115,6 +114,9 @@ class VariantKeys(TrainerKeys, MeshKeys, SoakKeys, EstimateKeys):
 class Settings(VariantKeys):
     """The settings of one variant, once they are resolved. This is what the store holds."""
 
+    trainer: str = ""
+    trainer_options: Any = Field(None, exclude=True)
+    """The trainer's own section of the recipe, as an instance of its `options` class, if it has one."""
     unknown_hardware: Any = Field(None, exclude=True)
     """An Accelerator with the size that a stored run gave, if this version does not know its `accelerator`."""
 
@@ -122,9 +124,20 @@ class Settings(VariantKeys):
     def hardware(self) -> Accelerator:
         return self.unknown_hardware or find_accelerator(self.accelerator)
 
+    def as_recipe_keys(self, exclude_defaults: bool = False) -> dict[str, Any]:
+        """Return the settings as JSON data, with the trainer's options under the trainer's name."""
+        keys = self.model_dump(mode="json", exclude_defaults=exclude_defaults)
+        if self.trainer_options is not None:
+            section = self.trainer_options.model_dump(mode="json", exclude_defaults=exclude_defaults)
+            if section:
+                keys[self.trainer] = section
+        return keys
+
 
 class Recipe(VariantKeys, ExperimentKeys):
     """What to measure: base settings, and a matrix over them."""
+
+    # Each trainer may add a section to these keys: see trainers/sections.py.
 
     name: Text | None = None
     """By default the file's name."""

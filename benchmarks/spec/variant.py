@@ -15,13 +15,15 @@ from runner.workload import is_stand_in
 from xla_flags import BUNDLES, Bundle, Edit, FlagSet, Target, resolve
 from xla_flags.bundles import fold
 
+_KEYS_THAT_BECOME_FLAGS = ("xla_flags", "neuron_cc_flags", "bundles")
+
 
 class Variant(Record):
     name: str
     axes: dict[str, Any]
     """Its value on each axis."""
     settings: Settings
-    """With the model's params merged in. Its flag edits are in `edits`, and secrets are references."""
+    """The model's params are merged in, the flag edits are in `edits`, and secrets are references."""
     edits: tuple[Edit, ...] = ()
     flags: FlagSet = FlagSet()
     baseline: str | None = None
@@ -29,9 +31,11 @@ class Variant(Record):
     param_notes: tuple[str, ...] = ()
     """Which params overrode which."""
     cautions: tuple[str, ...] = ()
-    """What its model warns of."""
+    """Warnings that were found while it was resolved, such as a model that was tuned for another chip."""
     blockers: tuple[str, ...] = ()
     """Why its model cannot really run like this."""
+    is_mesh_blocked: bool = Field(False, exclude=True)
+    """One of `blockers` already says that the model's own mesh does not fit."""
     unknown: dict[str, Any] = Field(default_factory=dict, exclude=True)
     """The stored settings that this version does not know, by their dotted paths."""
 
@@ -56,21 +60,33 @@ class Variant(Record):
         return is_stand_in(self.settings.framework, self.accelerator)
 
     def edited(self, edits: Iterable[Edit], **changes: Any) -> Self:
-        """This variant after further flag edits."""
+        """Return this variant after further flag edits."""
         all_edits = (*self.edits, *edits)
         return self.model_copy(update={"edits": all_edits, "flags": flags_for(self.settings, all_edits), **changes})
 
-    def facts(self) -> dict[str, Any]:
-        """All that can bear on a measurement, flat, for telling two variants apart."""
-        settings = self.settings.model_dump(mode="json", exclude={"xla_flags", "neuron_cc_flags", "bundles"})
+    def setting_facts(self) -> dict[str, Any]:
+        """Return every setting that can bear on a measurement, by its dotted path. Flags are not among them."""
+        keys = self.settings.as_recipe_keys()
+        for key in _KEYS_THAT_BECOME_FLAGS:
+            del keys[key]
         if self.settings.framework != "pathways" or self.stand_in:
-            del settings["pathways"]
-        flags = {f"{flag.role} flag {flag.name}": flag.text for flag in self.flags.flags}
-        return {**_flat(settings), **_flat(self.unknown), **flags}
+            del keys["pathways"]
+        return {**_by_dotted_path(keys), **_by_dotted_path(self.unknown)}
+
+    def flag_facts(self) -> dict[str, str]:
+        return {f"{flag.role} flag {flag.name}": flag.text for flag in self.flags.flags}
+
+    def facts(self) -> dict[str, Any]:
+        """Return the settings and the flags as one flat map, for telling two variants apart."""
+        return {**self.setting_facts(), **self.flag_facts()}
 
 
-def all_bundles(own: Mapping[str, OwnBundle]) -> Mapping[str, Bundle]:
-    return {**BUNDLES, **{fold(name): bundle.named(fold(name)) for name, bundle in own.items()}}
+def all_bundles(own_bundles: Mapping[str, OwnBundle]) -> Mapping[str, Bundle]:
+    """Return the built-in bundles together with a recipe's own."""
+    bundles = dict(BUNDLES)
+    for name, bundle in own_bundles.items():
+        bundles[fold(name)] = bundle.named(fold(name))
+    return bundles
 
 
 def target_of(settings: Settings) -> Target:
@@ -80,19 +96,20 @@ def target_of(settings: Settings) -> Target:
 
 
 def flags_for(settings: Settings, edits: tuple[Edit, ...]) -> FlagSet:
-    return _resolved(edits, target_of(settings), tuple(settings.bundles.items()))
+    return _resolve_once(edits, target_of(settings), tuple(settings.bundles.items()))
 
 
 @lru_cache(maxsize=256)
-def _resolved(edits: tuple[Edit, ...], target: Target, own: tuple[tuple[str, OwnBundle], ...]) -> FlagSet:
-    return resolve(edits, target, all_bundles(dict(own)))
+def _resolve_once(edits: tuple[Edit, ...], target: Target, own_bundles: tuple[tuple[str, OwnBundle], ...]) -> FlagSet:
+    """Most variants of a matrix have the same edits, so they share one FlagSet."""
+    return resolve(edits, target, all_bundles(dict(own_bundles)))
 
 
-def _flat(data: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def _by_dotted_path(data: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in data.items():
         if isinstance(value, dict):
-            flat |= _flat(value, f"{prefix}{key}.")
+            flat |= _by_dotted_path(value, f"{prefix}{key}.")
         elif value is not None:
             flat[prefix + key] = value
     return flat

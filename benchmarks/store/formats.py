@@ -20,6 +20,7 @@ from benchmarks.spec.recipe import Settings
 from benchmarks.spec.validation import path_of_error
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import AddedVariant, RunRecord, Versioned
+from benchmarks.trainers.registry import MissingTrainer, trainer_or_missing
 from runner.hardware.accelerators import Accelerator
 
 R = TypeVar("R", bound=Versioned)
@@ -81,9 +82,14 @@ def is_accelerator_of_format_1(name: str) -> bool:
 def _prepare_variant(variant: Variant, data: Json) -> list[str]:
     """Change `data`, which is the variant as JSON, for storing. Return the settings that 0.1.0 would not understand."""
     later = _drop_later_defaults(variant, data, "variant")
-    if variant.settings.trainer not in _format_1()["trainers"]:
+    settings = variant.settings
+    if settings.trainer_options is not None:
+        section = settings.trainer_options.model_dump(mode="json")
+        later += _drop_later_defaults(settings.trainer_options, section, f"variant.settings.{settings.trainer}")
+        data["settings"][settings.trainer] = section
+    if settings.trainer not in _format_1()["trainers"]:
         later.append("trainer")
-    if not is_accelerator_of_format_1(variant.settings.accelerator):
+    if not is_accelerator_of_format_1(settings.accelerator):
         later.append("accelerator")
         # A reader that does not know the accelerator still needs its size to count chips.
         data["hardware"] = {key: getattr(variant.accelerator, key) for key in _SIZE_OF_AN_ACCELERATOR}
@@ -126,11 +132,30 @@ def _with_variants_read(data: Json, kind: type[Versioned]) -> Json:
 
 
 def _read_variant(data: Json, is_later_format: bool) -> Variant:
-    settings, unknown = _known_part(Settings, data["settings"], is_later_format)
-    if name := unknown.get("accelerator"):
+    keys = dict(data["settings"])
+    unknown = _read_trainer_options(keys, is_later_format)
+    settings, unknown_settings = _known_part(Settings, keys, is_later_format)
+    unknown |= unknown_settings
+    name = unknown.get("accelerator")
+    if name:
         hardware = Accelerator(name, **{key: data["hardware"][key] for key in _SIZE_OF_AN_ACCELERATOR})
         settings = settings.model_copy(update={"accelerator": name, "unknown_hardware": hardware})
     return Variant.model_validate({**data, "settings": settings, "unknown": unknown})
+
+
+def _read_trainer_options(keys: Json, is_later_format: bool) -> Json:
+    """Replace the trainers' sections in `keys` with `trainer_options`, and return what was not understood."""
+    trainer = trainer_or_missing(keys["trainer"])
+    # 0.1.0 stored the section of every trainer, though only that of the variant's own has any effect.
+    for name in _format_1()["trainers"]:
+        if name != trainer.name and name not in Settings.model_fields:
+            keys.pop(name, None)
+    if isinstance(trainer, MissingTrainer):
+        return {f"the trainer {trainer.name}": None}
+    if trainer.options is None:
+        return {}
+    keys["trainer_options"], unknown = _known_part(trainer.options, keys.pop(trainer.name, {}), is_later_format)
+    return {f"{trainer.name}.{path}": value for path, value in unknown.items()}
 
 
 def _known_part(model: type[M], data: Json, allow_unknown_values: bool) -> tuple[M, Json]:

@@ -1,1 +1,1 @@
-"""The programs that a recipe can run, and how their steps are read."""
+"""The programs that a recipe can run. The rest of slicebench reaches them only through base.py and registry.py."""

@@ -7,29 +7,45 @@ from benchmarks.catalogue import Model
 from benchmarks.errors import InputError
 from benchmarks.spec.recipe import Settings
 from benchmarks.spec.variant import Variant, target_of
-from benchmarks.trainers.base import ALL_AXES, DEFAULT_STEPS, NUMBER, Trainer, TrialContext, process_count
-from benchmarks.trainers.mesh import planned_mesh
+from benchmarks.trainers.base import Resolution, Trainer, TrialContext, process_count
+from benchmarks.trainers.mesh import ALL_AXES, planned_mesh
 from benchmarks.trainers.mesh_shapes import MeshPlan
+from benchmarks.trainers.standard_log import NUMBER
+from runner.settings import Section, Text
 from runner.workload import EnvValue, Fact, Program
 
 
+class AXLearnOptions(Section):
+    module: Text | None = None
+    """The module with the trainer configs, such as text.gpt.c4_trainer."""
+    config: Text | None = None
+    """Such as fuji-70B-v2-flash."""
+    mesh_selector: Text | None = None
+    """Picks one of the config's own mesh rules."""
+    data_dir: Text | None = None
+    """FAKE gives synthetic data."""
+    launcher: Text = "axlearn.common.launch_trainer_main"
+
+
 class AXLearn(Trainer):
-    # Its own average comes only every 100 steps, so steps are timed by when their loss was logged.
+    options = AXLearnOptions
+    # AXLearn logs its average step time only every 100 steps, so a step is timed by when its loss was logged.
     step_pattern = rf"process +\d+ step +(?P<step>\d+)\] loss=(?P<loss>{NUMBER})?"
     stops_by_itself = False
 
-    def completed(self, settings: Settings, model: Model | None) -> tuple[Settings, tuple[str, ...]]:
-        if model:
-            raise InputError(f"The model {model.name} is MaxText's. AXLearn takes its model from axlearn.config.")
-        if not (settings.axlearn.module and settings.axlearn.config):
+    def resolve(self, settings: Settings, model: Model | None) -> Resolution:
+        options: AXLearnOptions = settings.trainer_options
+        if not (options.module and options.config):
             raise InputError(
                 "`trainer: axlearn` needs a module and a config, such as "
                 "`axlearn: {module: text.gpt.c4_trainer, config: fuji-70B-v2-flash}`."
             )
-        return super().completed(settings.model_copy(update={"steps": settings.steps or DEFAULT_STEPS}), model)
+        return super().resolve(settings, model)
 
     def program(self, variant: Variant, context: TrialContext) -> Program:
-        settings, options, target = variant.settings, variant.settings.axlearn, target_of(variant.settings)
+        settings = variant.settings
+        options: AXLearnOptions = settings.trainer_options
+        target = target_of(settings)
         flags = {
             "module": options.module,
             "config": options.config,
@@ -40,12 +56,14 @@ class AXLearn(Trainer):
             "trainer_log_every_n_steps": 1,
             **context.params,
         }
-        args = (f"--{name}={_text(value)}" for name, value in flags.items() if value is not None)
+        arguments = [f"--{name}={_flag_value(value)}" for name, value in flags.items() if value is not None]
         env: dict[str, EnvValue] = {}
-        if target.platform != "tpu":  # the defaults of --distributed_coordinator, --num_processes and --process_id
-            env = {"DISTRIBUTED_COORDINATOR": Fact.COORDINATOR_ADDRESS, "PROCESS_ID": Fact.RANK}
+        if target.platform != "tpu":
+            # These are the defaults of --distributed_coordinator, --process_id and --num_processes.
+            env["DISTRIBUTED_COORDINATOR"] = Fact.COORDINATOR_ADDRESS
+            env["PROCESS_ID"] = Fact.RANK
             env["NUM_PROCESSES"] = str(process_count(settings))
-        return Program((context.python(settings), "-m", options.launcher, *args), env)
+        return Program((context.python(settings), "-m", options.launcher, *arguments), env)
 
     def mesh(self, variant: Variant) -> MeshPlan | None:
         return planned_mesh(variant.settings, ALL_AXES)
@@ -55,14 +73,17 @@ class AXLearn(Trainer):
         if any(flag.channel == "LIBTPU_INIT_ARGS" for flag in variant.flags.flags):
             yield "Some AXLearn releases overwrite LIBTPU_INIT_ARGS, and so lose xla_flags. See your image's launch.py."
         if self.mesh(variant):
-            selector = variant.settings.axlearn.mesh_selector
-            used = (
-                f"its config's rule for {selector}" if selector else "its config's default (see axlearn.mesh_selector)"
-            )
-            yield f"`mesh` is only checked: AXLearn takes no shape, and builds the mesh of {used}."
+            selector = variant.settings.trainer_options.mesh_selector
+            if selector:
+                mesh_in_use = f"its config's rule for {selector}"
+            else:
+                mesh_in_use = "its config's default (see axlearn.mesh_selector)"
+            yield f"`mesh` is only checked: AXLearn takes no shape, and builds the mesh of {mesh_in_use}."
 
 
-def _text(value: Any) -> str:
+def _flag_value(value: Any) -> str:
     if isinstance(value, list):
-        return ",".join(map(_text, value))
-    return str(value).lower() if isinstance(value, bool) else str(value)
+        return ",".join(map(_flag_value, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value)

@@ -1,35 +1,32 @@
+"""What a trainer is to the rest of slicebench. Only `program` is required: every other hook has a default."""
+
+from __future__ import annotations
+
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from benchmarks.catalogue import Model
-from benchmarks.spec.keys.mesh import Axis
-from benchmarks.spec.keys.own_code import AXLearnOptions, MaxTextOptions
-from benchmarks.spec.layers import is_reference
-from benchmarks.spec.recipe import Settings
-from benchmarks.spec.secrets import Secrets
-from benchmarks.spec.variant import Variant
-from benchmarks.trainers.mesh_shapes import MeshPlan
-from runner.hardware.accelerators import find_accelerator
-from runner.workload import Program
-from xla_flags import Edit
+from benchmarks.errors import InputError
+from benchmarks.trainers import standard_log
+
+if TYPE_CHECKING:
+    from benchmarks.catalogue import Model
+    from benchmarks.cost_model import Architecture, Estimate, Training
+    from benchmarks.spec.recipe import Settings
+    from benchmarks.spec.variant import Variant
+    from benchmarks.trainers.mesh_shapes import MeshPlan
+    from runner.settings import Section
+    from runner.workload import Program
+    from xla_flags import Edit
+    from xla_flags.compilers.pythons import Python
 
 DEFAULT_STEPS = 20
-ALL_AXES: tuple[Axis, ...] = get_args(Axis)
+DEFAULT_CHECKPOINT_PERIOD = 100
+DEFAULT_CHECKPOINTS_KEPT = 3
 OUTPUT_DIR = "{output_dir}"
 """In a flag, a variable or a param, this stands for the trial's own output folder."""
-
-_UNSET = {"command": None, "maxtext": MaxTextOptions.model_construct(), "axlearn": AXLearnOptions.model_construct()}
-
-NUMBER = r"[-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+|(?i:nan|inf))"
-MAXTEXT_STEP_PATTERN = (
-    rf"completed step: *(?P<step>\d+), *seconds: *(?P<seconds>{NUMBER})"
-    rf"(?=.*?TFLOP/s/device: *(?P<tflops_per_s>{NUMBER})|)"
-    rf"(?=.*?Tokens/s/device: *(?P<tokens_per_s>{NUMBER})|)"
-    rf"(?=.*?[ ,]loss: *(?P<loss>{NUMBER})|)"
-)
 
 
 @dataclass(frozen=True)
@@ -37,74 +34,176 @@ class TrialContext:
     """What differs between the trials of one variant."""
 
     run_name: str
-    """Distinct for each trial, and the same across its restarts."""
+    """It is distinct for each trial, and stays the same across the trial's restarts."""
     output_dir: str
     local: bool
+    """The trial runs on this machine, and not in a pod."""
     params: Mapping[str, Any]
-    """The variant's, with secrets and placeholders filled in."""
+    """The variant's params, with secrets and the output folder filled in."""
 
     def python(self, settings: Settings) -> str:
-        return settings.python or (sys.executable if self.local else "python3")
+        """Return the Python that runs the trainer."""
+        if settings.python:
+            return settings.python
+        return sys.executable if self.local else "python3"
 
 
-def filled_in(value: Any, output_dir: str, secrets: Secrets) -> Any:
-    """Params or variables as the trainer gets them: with the output folder and with secrets, at any depth."""
-    if isinstance(value, str):
-        return value.replace(OUTPUT_DIR, output_dir)
-    if isinstance(value, list):
-        return [filled_in(inner, output_dir, secrets) for inner in value]
-    if isinstance(value, dict) and not is_reference(value):
-        return {name: filled_in(inner, output_dir, secrets) for name, inner in value.items()}
-    return secrets.value(value)
+class Resolution(NamedTuple):
+    """What `Trainer.resolve` made of a variant's settings."""
+
+    settings: Settings
+    notes: tuple[str, ...] = ()
+    """Which params overrode which."""
+    blockers: tuple[str, ...] = ()
+    """Why the model cannot really run like this. A variant does not keep its model, so this is decided here."""
+    is_mesh_blocked: bool = False
+    """One of `blockers` says that the model's own mesh does not fit."""
+    overrode_steps: bool = False
+    """The key `steps` took the place of another number in `params.steps`."""
 
 
-def process_count(settings: Settings) -> int:
-    return 1 if settings.framework == "pathways" else find_accelerator(settings.accelerator).hosts * settings.slices
+class Description(NamedTuple):
+    """What a variant trains, for exports. None stands for a fact that the trainer cannot tell."""
+
+    architecture: str | None = None
+    global_batch: int | None = None
+    sequence_length: int | None = None
+    precision: str | None = None
+    optimizer: str | None = None
+    dataset: str | None = None
 
 
 class Trainer(ABC):
-    step_pattern = MAXTEXT_STEP_PATTERN
-    stops_by_itself = True
-    """Otherwise it cannot be told how many steps to take, and the loop stops it after them."""
+    """A program that slicebench can run and measure. One instance serves all variants, so it keeps no state."""
 
-    def completed(self, settings: Settings, model: Model | None) -> tuple[Settings, tuple[str, ...]]:
-        """The settings with their final params and steps, and notes on what overrode what. Raises InputError."""
-        params = {**settings.params, **(settings.pathways.params if settings.framework == "pathways" else {})}
-        return settings.model_copy(update={"params": {k: v for k, v in params.items() if v is not None}}), ()
+    name = ""
+    """What `trainer:` says in a recipe. The registry sets it."""
+    options: type[Section] | None = None
+    """The keys of the recipe's section that has the trainer's name. They reach it as `settings.trainer_options`."""
+    step_pattern = standard_log.STEP_PATTERN
+    """The regular expression that reads a step from a line, unless the recipe gives its own."""
+    default_steps: int | None = DEFAULT_STEPS
+    stops_by_itself = True
+    """If false, it cannot be told how many steps to take, and slicebench stops it after them."""
+    runs_users_command = False
+    """It runs the recipe's `command`, so nothing is known of its model, its start-up or its work."""
+    is_part_of_slicebench = False
+    """Its image holds slicebench too, and it trains no model but its own small one."""
+    takes_layouts = False
+    """It has the last three hooks below, so that `estimate --search` can write a recipe for it."""
+
+    # Planning.
+
+    def runs_on(self, platform: str) -> bool:
+        return True
+
+    def resolve(self, settings: Settings, model: Model | None) -> Resolution:
+        """Give the settings their final params and steps. Raises InputError for settings that cannot work."""
+        params: dict[str, Any] = dict(model.params) if model else {}
+        if model and settings.framework == "pathways":
+            params |= model.pathways_params
+        params |= users_params(settings)
+        params = {name: value for name, value in params.items() if value is not None}
+        steps = settings.steps or self.default_steps
+        return Resolution(settings.model_copy(update={"params": params, "steps": steps}))
 
     def edits(self, settings: Settings) -> Iterable[Edit]:
-        """Flags that its settings imply. They come after the model's, and before the recipe's."""
-        return ()
-
-    def model_blockers(self, settings: Settings, model: Model) -> Iterable[str]:
-        """Asked once, of the completed settings, since a variant does not keep its model."""
+        """Return the flags that its settings imply. They come after the model's, and before the recipe's."""
         return ()
 
     @abstractmethod
-    def program(self, variant: Variant, context: TrialContext) -> Program: ...
+    def program(self, variant: Variant, context: TrialContext) -> Program:
+        """Return the argv and the variables of each trainer process."""
+
+    def fewest_slices(self, model: Model) -> int:
+        return 1
+
+    # Checks.
 
     def mesh(self, variant: Variant) -> MeshPlan | None:
-        """The device mesh that the variant will run on, where that can be told. Raises InputError if it cannot fit."""
+        """Return the device mesh of the variant, where that can be told. Raises InputError if it cannot fit."""
         return None
 
     def warnings(self, variant: Variant) -> Iterable[str]:
-        """What the user should know before it runs, the mesh's warning included. Raises as `mesh` does."""
-        yield from variant.cautions
-        if (mesh := self.mesh(variant)) and mesh.warning:
+        """Yield what the user should know before it runs. Raises as `mesh` does."""
+        mesh = self.mesh(variant)
+        if mesh and mesh.warning:
             yield mesh.warning
-        settings = variant.settings
-        for key in ("command", "maxtext", "axlearn"):
-            is_given = getattr(settings, key) != _UNSET[key]
-            if is_given and key != settings.trainer and "trainer" not in variant.axes:
-                yield f"`{key}` has no effect with `trainer: {settings.trainer}`."
+        if variant.settings.mesh and not mesh:
+            yield f"`mesh` has no effect with `trainer: {self.name}`."
 
     def blockers(self, variant: Variant) -> Iterable[str]:
-        """Why a real run would fail. A dry run only warns of these."""
+        """Yield the reasons why a real run would fail. A dry run only warns of these."""
         return variant.blockers
 
+    def why_not_compilable(self, variant: Variant, python: Python) -> str | None:
+        """Say why `check --compile` cannot compile the variant's model with this Python, or return None if it can."""
+        return f"--compile does not know how to compile the model of `trainer: {self.name}`."
+
+    def compile_program(self, variant: Variant, context: TrialContext) -> Program:
+        """Return a program that compiles the training step with no chips, and prints XLA's memory analysis."""
+        raise NotImplementedError
+
+    # Measuring.
+
+    def versions(self, lines: Sequence[str]) -> dict[str, str]:
+        """Return the versions of software that these lines of its start-up state."""
+        return standard_log.versions_in(lines)
+
     def untimed_steps(self, variant: Variant) -> Container[int]:
-        """Steps, besides warm-up, that are slow for a known reason."""
+        """Return the steps, besides warm-up, that are slow for a known reason."""
         return ()
 
     def tokens_per_step(self, variant: Variant) -> float | None:
         return variant.settings.tokens_per_step
+
+    def describe(self, variant: Variant) -> Description:
+        return Description()
+
+    # Soaks.
+
+    def checkpoint_params(self, settings: Settings, model: Model | None) -> dict[str, Any]:
+        """Return the params that ask for the recipe's `checkpoints`."""
+        if settings.checkpoints and (settings.checkpoints.period or settings.checkpoints.kept):
+            raise InputError(
+                f"`checkpoints` cannot be passed on to `trainer: {self.name}`. Ask for them in that trainer's own way."
+            )
+        return {}
+
+    def checkpoint_period(self, settings: Settings) -> int | None:
+        """Return the number of steps between checkpoints under resolved settings, if it is known to save any."""
+        return None
+
+    # Estimates.
+
+    def training(self, variant: Variant, architecture: Architecture | None) -> Training | None:
+        """Return the variant as the cost model sees it, or None if that is not known.
+
+        `architecture` is the recipe's `estimate.architecture`, which takes the place of the trainer's own.
+        """
+        return None
+
+    def best_layouts(self, variant: Variant, training: Training, top: int) -> list[Estimate]:
+        """Return the fastest layouts of `training` that this trainer can run, best first."""
+        raise NotImplementedError
+
+    def layout_keys(self, training: Training) -> dict[str, Any]:
+        """Return the recipe keys that ask for the layout and the recomputation of `training`."""
+        raise NotImplementedError
+
+    def model_keys(self, training: Training) -> dict[str, Any]:
+        """Return the recipe keys that ask for the model of `training`, for a search that starts from no recipe."""
+        raise NotImplementedError
+
+
+def users_params(settings: Settings) -> dict[str, Any]:
+    """Return the recipe's own params, with those for Pathways over them where they apply."""
+    if settings.framework == "pathways":
+        return {**settings.params, **settings.pathways.params}
+    return dict(settings.params)
+
+
+def process_count(settings: Settings) -> int:
+    if settings.framework == "pathways":
+        return 1
+    return settings.hardware.hosts * settings.slices

@@ -1,21 +1,35 @@
-"""The launcher's side of the builtin trainer, which is in transformer/."""
+"""The launcher's side of the builtin trainer, whose program is in transformer/."""
+
+from __future__ import annotations
 
 import dataclasses
 import json
+import math
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from benchmarks.catalogue import Model
 from benchmarks.errors import InputError
 from benchmarks.spec.keys.mesh import Axis, HybridMesh
-from benchmarks.spec.recipe import Settings
-from benchmarks.spec.variant import Variant
-from benchmarks.trainers.base import DEFAULT_STEPS, Trainer, TrialContext
+from benchmarks.trainers.base import (
+    DEFAULT_CHECKPOINT_PERIOD,
+    DEFAULT_CHECKPOINTS_KEPT,
+    Description,
+    Resolution,
+    Trainer,
+    TrialContext,
+)
 from benchmarks.trainers.mesh import planned_mesh
-from benchmarks.trainers.mesh_shapes import MeshPlan
 from benchmarks.trainers.transformer.config import Config
-from runner.hardware.accelerators import find_accelerator
 from runner.workload import Program
 from xla_flags.spelling import did_you_mean
+
+if TYPE_CHECKING:
+    from benchmarks.catalogue import Model
+    from benchmarks.cost_model import Architecture, Estimate, Training
+    from benchmarks.spec.recipe import Settings
+    from benchmarks.spec.variant import Variant
+    from benchmarks.trainers.mesh_shapes import MeshPlan
+    from xla_flags.compilers.pythons import Python
 
 _PACKAGE = "benchmarks.trainers.transformer"
 _SCRIPT = Path(__file__).resolve().with_name("transformer") / "__main__.py"
@@ -25,53 +39,160 @@ _DEFAULTS = {field.name: field.default for field in dataclasses.fields(Config) i
 
 
 class Builtin(Trainer):
-    def completed(self, settings: Settings, model: Model | None) -> tuple[Settings, tuple[str, ...]]:
-        if model:
-            raise InputError(
-                f"The model {model.name} is MaxText's. Use `trainer: maxtext`, or size `builtin` by params."
-            )
-        settings, notes = super().completed(settings, model)
-        problems = [problem for name, value in settings.params.items() if (problem := _problem(name, value))]
-        if problems := problems or config_of(settings).problems():
-            raise InputError(*problems)
-        if config_of(settings).checkpoint_period and "://" in (settings.output_dir or ""):
+    is_part_of_slicebench = True
+    takes_layouts = True
+
+    def resolve(self, settings: Settings, model: Model | None) -> Resolution:
+        resolution = super().resolve(settings, model)
+        settings = resolution.settings
+        _check_params(settings.params)
+        config = _config_of(settings)
+        if config.problems():
+            raise InputError(*config.problems())
+        if config.checkpoint_period and "://" in (settings.output_dir or ""):
             raise InputError(
                 "The builtin trainer saves checkpoints to a folder. Mount the bucket with `cluster.volumes`, and set "
                 "`output_dir` to that path."
             )
-        return settings.model_copy(update={"steps": settings.steps or DEFAULT_STEPS}), notes
+        return resolution
 
     def program(self, variant: Variant, context: TrialContext) -> Program:
-        mesh = mesh_of(variant.settings)
-        config = {**context.params, "steps": variant.settings.steps, "output_dir": context.output_dir}
-        config |= {"ici": mesh.ici or mesh.shape, "dcn": mesh.dcn}
-        # By its path, so that it runs under a Python without slicebench, and beside MaxText's `benchmarks` package.
+        mesh = self.mesh(variant)
+        config = {
+            **context.params,
+            "steps": variant.settings.steps,
+            "output_dir": context.output_dir,
+            "ici": mesh.ici or mesh.shape,
+            "dcn": mesh.dcn,
+        }
+        # By its path, it also runs under a Python without slicebench, and beside MaxText's `benchmarks` package.
         entry = (str(_SCRIPT),) if context.local else ("-m", _PACKAGE)
-        # Not in the config, where an image with an older trainer would refuse it.
+        # The platform is not in the config, where an image with an older trainer would refuse it.
         env = {"SLICEBENCH_PLATFORM": variant.accelerator.platform}
         return Program((context.python(variant.settings), *entry, json.dumps(config)), env)
 
-    def mesh(self, variant: Variant) -> MeshPlan | None:
-        return mesh_of(variant.settings)
+    def mesh(self, variant: Variant) -> MeshPlan:
+        """By default, FSDP goes over everything but the slow network between TPU slices."""
+        across: Axis = "data" if variant.accelerator.platform == "tpu" else "fsdp"
+        mesh = planned_mesh(variant.settings, _AXES, HybridMesh(ici={"fsdp": -1}, dcn={across: -1}))
+        assert mesh
+        return mesh
+
+    def why_not_compilable(self, variant: Variant, python: Python) -> str | None:
+        accelerator = variant.accelerator
+        if accelerator.platform == "cpu" or (accelerator.platform == "tpu" and accelerator.chip):
+            return None
+        return f"{self.name} cannot be compiled for {accelerator.name} without its chips."
+
+    def compile_program(self, variant: Variant, context: TrialContext) -> Program:
+        accelerator = variant.accelerator
+        topology = f"{accelerator.generation}:{accelerator.topology}" if accelerator.chip else "cpu"
+        return Program((*self.program(variant, context).argv, topology, str(variant.settings.slices)))
+
+    def describe(self, variant: Variant) -> Description:
+        params: dict[str, Any] = variant.settings.params
+        per_device = params.get("per_device_batch_size")
+        return Description(global_batch=per_device and per_device * variant.devices, precision=params.get("dtype"))
+
+    def checkpoint_params(self, settings: Settings, model: Model | None) -> dict[str, Any]:
+        assert settings.checkpoints
+        return {
+            "checkpoint_period": settings.checkpoints.period or DEFAULT_CHECKPOINT_PERIOD,
+            "checkpoints_kept": settings.checkpoints.kept or DEFAULT_CHECKPOINTS_KEPT,
+        }
+
+    def checkpoint_period(self, settings: Settings) -> int | None:
+        period = settings.params.get("checkpoint_period")
+        return period if isinstance(period, int) and period > 0 else None
+
+    def training(self, variant: Variant, architecture: Architecture | None) -> Training | None:
+        from benchmarks.cost_model import Architecture, Layout, Numerics, Training
+        from benchmarks.cost_model.remat import REMATS
+
+        chip = variant.accelerator.chip
+        if architecture or not chip:
+            return None
+        config = _config_of(variant.settings)
+        mesh = self.mesh(variant)
+        degrees = dict(zip(("data", "fsdp", "tensor"), mesh.shape, strict=True))
+        devices_to_merge = chip.devices_per_chip  # The cost model counts the devices of one chip as one.
+        for axis in reversed(degrees):
+            merged = math.gcd(devices_to_merge, degrees[axis])
+            degrees[axis] //= merged
+            devices_to_merge //= merged
+        global_batch = config.per_device_batch_size * variant.devices
+        on_tpu = chip.platform == "tpu"
+        layout = Layout(
+            tensor=degrees["tensor"],
+            fsdp=degrees["fsdp"],
+            data=degrees["data"],
+            microbatch=global_batch // (degrees["data"] * degrees["fsdp"]),
+            sequence_parallel=False,
+            slices=variant.settings.slices if on_tpu else 1,
+            fsdp_slices=mesh.dcn[1] if on_tpu and mesh.dcn else 1,
+        )
+        own_architecture = Architecture(
+            layers=config.layers,
+            hidden=config.width,
+            heads=config.heads,
+            kv_heads=config.heads,
+            head_dim=config.width // config.heads,
+            ffn=4 * config.width,
+            vocab=config.vocab_size,
+            gated=False,
+            tied_embeddings=True,
+        )
+        remat = REMATS["full" if config.remat else "none"]
+        numerics = Numerics("bf16" if config.dtype == "bfloat16" else "fp32")
+        return Training(
+            own_architecture, chip, layout, global_batch, config.seq_len, remat, numerics, flash_attention=False
+        )
+
+    def best_layouts(self, variant: Variant, training: Training, top: int) -> list[Estimate]:
+        from benchmarks.cost_model import EstimateError, search
+        from benchmarks.cost_model.remat import REMATS
+
+        if training.chip.devices_per_chip > 1:
+            raise EstimateError("the builtin trainer's layouts are searched only on chips with one device each")
+        remats = [REMATS["none"], REMATS["full"]]
+        return search(training, top=top, axes=("tensor", "fsdp", "data"), remats=remats, accumulate=False)
+
+    def layout_keys(self, training: Training) -> dict[str, Any]:
+        layout = training.layout
+        mesh: dict[str, Any] = {"data": layout.data, "fsdp": layout.fsdp, "model": layout.tensor}
+        if layout.slices > 1:
+            within_slice = {"data": layout.data // layout.data_slices, "fsdp": layout.fsdp // layout.fsdp_slices}
+            mesh = {"ici": mesh | within_slice, "dcn": {"data": layout.data_slices, "fsdp": layout.fsdp_slices}}
+        return {"mesh": mesh, "params": {"remat": training.remat.name == "full"}}
+
+    def model_keys(self, training: Training) -> dict[str, Any]:
+        model = training.architecture
+        params = {
+            "layers": model.layers,
+            "width": model.hidden,
+            "heads": model.heads,
+            "vocab_size": model.vocab,
+            "seq_len": training.seq_len,
+            "per_device_batch_size": training.global_batch // training.layout.chips,
+            "dtype": "bfloat16" if training.numerics.precision == "bf16" else "float32",
+        }
+        return {"params": params}
 
 
-def mesh_of(settings: Settings) -> MeshPlan:
-    """By default, FSDP over everything but the slow network between TPU slices."""
-    across: Axis = "data" if find_accelerator(settings.accelerator).platform == "tpu" else "fsdp"
-    mesh = planned_mesh(settings, _AXES, HybridMesh(ici={"fsdp": -1}, dcn={across: -1}))
-    assert mesh
-    return mesh
-
-
-def config_of(settings: Settings) -> Config:
+def _config_of(settings: Settings) -> Config:
     return dataclasses.replace(Config(), **settings.params)  # type: ignore[arg-type]
 
 
-def _problem(name: str, value: object) -> str | None:
-    if name not in _DEFAULTS:
-        hint = did_you_mean(name, _DEFAULTS) or f" It has {', '.join(_DEFAULTS)}."
-        return f"params.{name}: the builtin trainer has no such param.{hint}"
-    kind = type(_DEFAULTS[name])
-    if type(value) is not kind and (kind, type(value)) != (float, int):
-        return f"params.{name}: expected a value like {json.dumps(_DEFAULTS[name])}, not {value!r}."
-    return None
+def _check_params(params: dict[str, Any]) -> None:
+    problems = []
+    for name, value in params.items():
+        if name not in _DEFAULTS:
+            hint = did_you_mean(name, _DEFAULTS) or f" It has {', '.join(_DEFAULTS)}."
+            problems.append(f"params.{name}: the builtin trainer has no such param.{hint}")
+            continue
+        expected = type(_DEFAULTS[name])
+        is_whole_float = expected is float and type(value) is int
+        if type(value) is not expected and not is_whole_float:
+            problems.append(f"params.{name}: expected a value like {json.dumps(_DEFAULTS[name])}, not {value!r}.")
+    if problems:
+        raise InputError(*problems)

@@ -7,25 +7,33 @@ from benchmarks.catalogue import Model
 from benchmarks.errors import InputError
 from benchmarks.spec.recipe import Settings
 from benchmarks.spec.variant import Variant
-from benchmarks.trainers.base import ALL_AXES, Trainer, TrialContext
-from benchmarks.trainers.mesh import planned_mesh
+from benchmarks.trainers.base import Description, Resolution, Trainer, TrialContext
+from benchmarks.trainers.maxtext.description import describe_params
+from benchmarks.trainers.mesh import ALL_AXES, planned_mesh
 from benchmarks.trainers.mesh_shapes import MeshPlan
 from runner.workload import Program
 
 
 class Command(Trainer):
-    def completed(self, settings: Settings, model: Model | None) -> tuple[Settings, tuple[str, ...]]:
-        if not (settings.command and settings.command[0]) and not settings.pathways.headless:
+    default_steps = None
+    runs_users_command = True
+
+    def resolve(self, settings: Settings, model: Model | None) -> Resolution:
+        has_program = settings.command and settings.command[0]
+        if not has_program and not settings.pathways.headless:
             raise InputError("`trainer: command` needs a program to run, such as `command: [python, train.py]`.")
-        return super().completed(settings, model)
+        return super().resolve(settings, model)
 
     def program(self, variant: Variant, context: TrialContext) -> Program:
-        env = {"SLICEBENCH_STEPS": str(variant.settings.steps)} if variant.settings.steps else {}
+        env = {}
+        if variant.settings.steps:
+            env["SLICEBENCH_STEPS"] = str(variant.settings.steps)
         if context.params:
             env["SLICEBENCH_PARAMS"] = json.dumps(context.params)
-        if mesh := self.mesh(variant):
-            sides = {"shape": mesh.shape, "ici": mesh.ici, "dcn": mesh.dcn}
-            env["SLICEBENCH_MESH"] = json.dumps({"axes": ALL_AXES, **sides})
+        mesh = self.mesh(variant)
+        if mesh:
+            sizes = {"axes": ALL_AXES, "shape": mesh.shape, "ici": mesh.ici, "dcn": mesh.dcn}
+            env["SLICEBENCH_MESH"] = json.dumps(sizes)
         return Program(variant.settings.command or (), env)
 
     def mesh(self, variant: Variant) -> MeshPlan | None:
@@ -35,3 +43,7 @@ class Command(Trainer):
         yield from super().warnings(variant)
         if self.mesh(variant):
             yield "`mesh` is checked, and has no effect unless the command reads it from SLICEBENCH_MESH."
+
+    def describe(self, variant: Variant) -> Description:
+        """A command is often a script around MaxText, with its params."""
+        return describe_params(variant)

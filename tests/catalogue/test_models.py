@@ -11,6 +11,7 @@ import pytest
 
 from benchmarks import catalogue
 from benchmarks.catalogue import CatalogueError, built_in_models, find_model, with_own_models
+from benchmarks.trainers.maxtext.trainer import MaxText
 from xla_flags import BUNDLES, Bundle, Edit, Target, resolve
 
 MODELS = built_in_models()
@@ -52,7 +53,9 @@ def test_only_real_data_needs_anything_and_no_place_is_baked_in():
 
 def test_broken_and_multi_slice_models_are_marked():
     assert {name for name, model in MODELS.items() if model.broken} == {"custom_moe_700b", "deepseek3_671b_v5p_1024"}
-    assert {name: model.min_slices for name, model in MODELS.items() if model.min_slices != 1} == {
+    assert {
+        name: MaxText().fewest_slices(model) for name, model in MODELS.items() if MaxText().fewest_slices(model) != 1
+    } == {
         "llama3_1_405b_8192_fsdp_dcn": 2,
         "llama3_1_405b_8192_pure_fsdp_ici": 2,
         "deepseek_v3_ep16": 2,
@@ -88,7 +91,7 @@ def test_an_own_model_extends_a_built_in_one_and_a_family():
     mine, expected = models["mine"], dict(MODELS["llama2_7b_4096"].params)
     del expected["profiler"]
     assert models.keys() - MODELS.keys() == {"mine"}
-    assert (mine.model_type, mine.tuned_for, mine.min_slices) == ("llama2-7b", "tpu-v6e", 4)
+    assert (mine.model_type, mine.tuned_for, MaxText().fewest_slices(mine)) == ("llama2-7b", "tpu-v6e", 4)
     assert mine.params == expected | {"dcn_fsdp_parallelism": 4, "per_device_batch_size": 2}
     assert [(flag.role, flag.text, flag.origin) for flag in resolve(mine.edits, Target("tpu", True)).flags] == [
         ("proxy", "--xla_tpu_scoped_vmem_limit_kib=98304", "model mine"),

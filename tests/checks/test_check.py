@@ -6,7 +6,8 @@ from benchmarks.catalogue import built_in_models
 from benchmarks.checks.flags import Answer
 from benchmarks.checks.static import static_findings
 from benchmarks.checks.which_compiler import Choice, Chooser
-from benchmarks.planning.plan import Request, make_plan
+from benchmarks.planning.plan import make_plan
+from benchmarks.planning.request import Request
 from benchmarks.planning.trials import Trial
 from benchmarks.runs.start import new_record
 from benchmarks.spec.layers import Layer

@@ -87,7 +87,7 @@ def test_a_trainer_that_quits_early_is_no_success(cli):
         ({"steps": 9, "disruptions": [{"method": "kill", "at_step": 8}]}, "Raise `steps`"),
         ({"steps": 9, "disruptions": [{"method": "kill", "at_step": 1, "role": "worker"}]}, "has no worker"),
         ({"steps": 9, "max_restarts": 0, "disruptions": [{"method": "kill", "at_step": 1}]}, "spends a restart"),
-        ({"steps": 9, "checkpoints": {"period": 5}}, "is for the builtin trainer and MaxText"),
+        ({"steps": 9, "checkpoints": {"period": 5}}, "`checkpoints` cannot be passed on to `trainer: command`"),
     ],
 )
 def test_a_doomed_soak_is_refused(cli, keys, message):

@@ -7,11 +7,13 @@ import click
 import pytest
 import yaml
 
+from benchmarks import Recipe
 from benchmarks.cli.main import slicebench
 from benchmarks.spec.layers import Layer, bundled_recipes
-from benchmarks.spec.recipe import Recipe, Site
+from benchmarks.spec.recipe import Site
 from benchmarks.spec.validation import problems_in
 from benchmarks.spec.yaml_text import parse_yaml
+from benchmarks.trainers.sections import model_for
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -59,7 +61,7 @@ def test_command_lines_in_the_manual_parse(cli, text):
 @pytest.mark.parametrize("text", blocks("yaml"))
 def test_recipes_in_the_manual_are_valid(cli, text):
     document = parse_yaml(text, "example")
-    assert problems_in(Layer(document.data, "example", document.lines), Site) == []
+    assert problems_in(Layer(document.data, "example", document.lines), model_for(document.data, Site)) == []
     if "accelerator" in document.data and not {"source", "extends"} & document.data.keys():
         cli("flags", "explain", cli.recipe(text))
 

@@ -10,7 +10,8 @@ import pytest
 
 from benchmarks.cli.tables import print_result
 from benchmarks.estimates.run_cost import expected_cost
-from benchmarks.planning.plan import Request, make_plan
+from benchmarks.planning.plan import make_plan
+from benchmarks.planning.request import Request
 from benchmarks.runs.result import RunResult, VariantResult
 from benchmarks.spec.layers import Layer
 from benchmarks.store.records import Summary

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from benchmarks.loop import recorder as recording
 from benchmarks.measure.log_lines import StepReader
 from benchmarks.store.records import Steps
-from benchmarks.trainers.base import MAXTEXT_STEP_PATTERN
+from benchmarks.trainers.standard_log import STEP_PATTERN
 from runner.events import LEAD, Ended, Output, Started
 from runner.kubernetes.logs import timed_lines
 from tests.support.scripted_trials import T0, recorder_for, steps, successor_of, summary_of, variant
@@ -34,7 +34,7 @@ def line_for(number, seconds, loss):
     return f"completed step: {number}, seconds: {seconds}, TFLOP/s/device: 1.5, loss: {loss}, lm_loss: 77"
 
 
-def read(lines, pattern=MAXTEXT_STEP_PATTERN):
+def read(lines, pattern=STEP_PATTERN):
     found = Steps(0)
     StepReader(pattern).read(found, lines, [float(at) for at in range(len(lines))])
     assert len({len(it) for it in (found.step, found.at, found.seconds, found.loss, found.tokens, found.tflops)}) == 1

@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from benchmarks import InputError, Recipe, dry_run
-from benchmarks.planning.plan import Request, make_plan
+from benchmarks.planning.plan import make_plan
+from benchmarks.planning.request import Request
 from benchmarks.spec.layers import bundled_recipes, recipe_layers, set_layer, site_layers
 
 

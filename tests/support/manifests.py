@@ -1,12 +1,14 @@
 """Reading the trainer out of a JobSet."""
 
+from benchmarks.trainers.maxtext.trainer import MaxText
+
 _HOMES = {"tpu-v6e": "v6e-256", "tpu-v5e": "v5e-256"}
 
 
 def home_of(model):
     """An accelerator and a number of slices on which the model's mesh fits."""
     accelerator = _HOMES.get(model.tuned_for) or f"v5p-{model.name.rpartition('v5p_')[2].partition('_')[0]}"
-    return {"accelerator": accelerator, "slices": model.min_slices}
+    return {"accelerator": accelerator, "slices": MaxText().fewest_slices(model)}
 
 
 def pod_of(jobset):

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from benchmarks.loop.recorder import Recorder
 from benchmarks.measure.summary import summarise
-from benchmarks.planning.plan import Request, make_plan
+from benchmarks.planning.plan import make_plan
+from benchmarks.planning.request import Request
 from benchmarks.planning.trials import Trial
 from benchmarks.spec.layers import Layer
 from benchmarks.spec.secrets import Secrets

@@ -10,9 +10,11 @@ from dataclasses import dataclass, field
 
 from benchmarks.experiments import strategy_for
 from benchmarks.measure.streaming import Sample
-from benchmarks.planning.plan import Request, make_plan
+from benchmarks.planning.plan import make_plan
+from benchmarks.planning.request import Request
 from benchmarks.runs.start import new_record
 from benchmarks.spec.layers import Layer
+from benchmarks.store.formats import decode, encode
 from benchmarks.store.records import Experiment, Summary
 from benchmarks.verdicts.compare import VariantTrials
 
@@ -65,7 +67,7 @@ def simulate(record, truth=lambda variant: 1, seed=0, noise=0.01, drift=0.02, fr
             run.outcomes[name, trial.round] = Summary(variant=name, round=trial.round, **times, **fields)
             run.variants[name] = trial.variant
         if fresh_client:
-            run.strategy = strategy_for(type(record).model_validate_json(record.model_dump_json()))
+            run.strategy = strategy_for(decode(encode(record), type(record)))
     return run
 
 

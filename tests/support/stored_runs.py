@@ -5,7 +5,8 @@ import random
 from benchmarks.experiments import strategy_for
 from benchmarks.measure.summary import summarise
 from benchmarks.measure.tally import Tally
-from benchmarks.planning.plan import Request, make_plan
+from benchmarks.planning.plan import make_plan
+from benchmarks.planning.request import Request
 from benchmarks.runs.start import new_record
 from benchmarks.spec.layers import Layer
 from benchmarks.store.records import Chunk, Steps

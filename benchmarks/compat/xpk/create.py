@@ -26,7 +26,8 @@ from benchmarks.compat.xpk.options import (
 from benchmarks.compat.xpk.shell_command import with_shell_command
 from benchmarks.compat.xpk.shell_exports import find_export
 from benchmarks.errors import InputError
-from benchmarks.planning.plan import Plan, Request, make_plan
+from benchmarks.planning.plan import Plan, make_plan
+from benchmarks.planning.request import Request
 from benchmarks.planning.trials import RunIdentity, Trial, workload_for
 from benchmarks.runs.preparing import prepare
 from benchmarks.runs.snapshots import taken_archive, with_snapshots

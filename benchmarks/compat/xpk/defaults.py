@@ -8,7 +8,8 @@ import click
 
 from benchmarks.cli.base import print_json, say
 from benchmarks.errors import InputError
-from benchmarks.planning.plan import Plan, Request
+from benchmarks.planning.plan import Plan
+from benchmarks.planning.request import Request
 from benchmarks.spec.layers import Layer, merged
 from runner.errors import WorkloadError
 from runner.settings import Cluster

@@ -12,7 +12,7 @@ import click
 from benchmarks.cli.options import PATH, Options, cluster_options, json_option, option_layer, request_from, together
 from benchmarks.compat.xpk.defaults import DEBUG_LOGS, XPK_DEFAULTS
 from benchmarks.errors import InputError
-from benchmarks.planning.plan import Request
+from benchmarks.planning.request import Request
 from benchmarks.spec.files import read_text
 from benchmarks.spec.layers import Layer
 from benchmarks.spec.recipe import Settings

@@ -5,7 +5,8 @@ from dataclasses import replace
 from benchmarks.compat.xpk.shell_exports import Export, find_export
 from benchmarks.errors import InputError
 from benchmarks.planning.edits import edits_in
-from benchmarks.planning.plan import Request, make_plan
+from benchmarks.planning.plan import make_plan
+from benchmarks.planning.request import Request
 from benchmarks.spec.layers import Layer
 from xla_flags.routing import VARIABLES
 

@@ -1,12 +1,12 @@
-"""The recipe keys for particular trainers, and for the user's own code."""
+"""The recipe keys for the user's own code, and for what runs before and after it."""
 
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Discriminator, Field, StringConstraints, Tag
+from pydantic import AfterValidator, Discriminator, StringConstraints, Tag
 
 from benchmarks.spec.keys.values import Word, Words
-from runner.settings import Count, Positive, Section, Switch, Text
+from runner.settings import Count, Section, Text
 
 
 def _version(text: str) -> str:
@@ -30,43 +30,14 @@ class Source(Section):
     """Of the snapshot, in bytes."""
 
 
-class Profile(Section):
-    first_step: Count = 5
-    steps: Positive = 3
-
-
 def _form(value: Any) -> str:
     return "(long)" if isinstance(value, dict | Section) else "(short)"
 
 
 SourceSetting = Annotated[Annotated[Text, Tag("(short)")] | Annotated[Source, Tag("(long)")], Discriminator(_form)]
-ProfileSetting = Annotated[Annotated[Switch, Tag("(short)")] | Annotated[Profile, Tag("(long)")], Discriminator(_form)]
 
 
-class MaxTextOptions(Section):
-    module: Text = "maxtext.trainers.pre_train.train"
-    """The entry module. Older releases have MaxText.train."""
-    base_config: Text | None = None
-    """A YAML file, by its path where the trainer runs. By default MaxText's own base.yml."""
-    hlo_dump: Switch = False
-    """Save the training step's HLO in the trial's output folder."""
-    profile: ProfileSetting | None = None
-    """true or {first_step, steps} takes a profile, and false turns the model's off. Profiled steps are not timed."""
-
-
-class AXLearnOptions(Section):
-    module: Text | None = None
-    """The module with the trainer configs, such as text.gpt.c4_trainer."""
-    config: Text | None = None
-    """Such as fuji-70B-v2-flash."""
-    mesh_selector: Text | None = None
-    """Picks one of the config's own mesh rules."""
-    data_dir: Text | None = None
-    """FAKE gives synthetic data."""
-    launcher: Text = "axlearn.common.launch_trainer_main"
-
-
-class TrainerKeys(Section):
+class OwnCodeKeys(Section):
     workload_name: Annotated[str, StringConstraints(pattern=r"^[a-z]([a-z0-9-]*[a-z0-9])?$")] | None = None
     """The JobSet's name. Where a run has several trials, each adds a suffix to it."""
     libtpu: Annotated[Word, AfterValidator(_version)] | None = None
@@ -77,5 +48,3 @@ class TrainerKeys(Section):
     """Shell commands to run before each trainer process. What they export reaches it."""
     after: Words = ()
     """Shell commands to run after each trainer process, however it ended."""
-    maxtext: MaxTextOptions = Field(default_factory=MaxTextOptions)
-    axlearn: AXLearnOptions = Field(default_factory=AXLearnOptions)

@@ -25,7 +25,7 @@ class Stall(Section):
 
 
 class Checkpoints(Section):
-    """For the builtin trainer and MaxText. Their own `params` win over these."""
+    """For a trainer that can be told to save checkpoints. Its own `params` win over these."""
 
     period: Positive | None = None
     """In steps. By default the model's, or 100."""

@@ -1,6 +1,7 @@
 import pytest
 
 from benchmarks.catalogue import built_in_models
+from benchmarks.trainers.maxtext.trainer import MaxText
 from tests.support.manifests import container_of, home_of, trainer_argv, trainer_env
 
 LLAMA = {"model": "llama3_1_8b_8192", "accelerator": "v6e-256"}
@@ -60,7 +61,7 @@ def test_a_real_run_is_refused_for_what_a_dry_run_warns_of(cli):
     assert "Set params.dataset_path" in cli.refusal("run", recipe)
     for fix in ("params.dataset_path=gs://c4", "params.dataset_type=synthetic"):
         assert "dataset_path" not in cli("run", recipe, "--set", fix, "--dry-run").stderr
-    two = next(name for name, model in built_in_models().items() if model.min_slices == 2)
+    two = next(name for name, model in built_in_models().items() if MaxText().fewest_slices(model) == 2)
     assert "slices" in cli.refusal("run", cli.recipe(model=two, accelerator="v6e-256"))
 
 

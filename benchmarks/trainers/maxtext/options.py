@@ -1,0 +1,40 @@
+"""The `maxtext` section of a recipe."""
+
+from typing import Annotated, Any
+
+from pydantic import Discriminator, Tag
+
+from runner.settings import Count, Positive, Section, Switch, Text
+
+# A checkout has this file, and an installed package maps the path to its own copy.
+BASE_CONFIG = "src/maxtext/configs/base.yml"
+OLD_BASE_CONFIG = "MaxText/configs/base.yml"
+
+
+class Profile(Section):
+    first_step: Count = 5
+    steps: Positive = 3
+
+
+def _form(value: Any) -> str:
+    return "(long)" if isinstance(value, dict | Profile) else "(short)"
+
+
+ProfileSetting = Annotated[Annotated[Switch, Tag("(short)")] | Annotated[Profile, Tag("(long)")], Discriminator(_form)]
+
+
+class MaxTextOptions(Section):
+    module: Text = "maxtext.trainers.pre_train.train"
+    """The entry module. Older releases have MaxText.train."""
+    base_config: Text | None = None
+    """A YAML file, by its path where the trainer runs. By default MaxText's own base.yml."""
+    hlo_dump: Switch = False
+    """Save the training step's HLO in the trial's output folder."""
+    profile: ProfileSetting | None = None
+    """true or {first_step, steps} takes a profile, and false turns the model's off. Profiled steps are not timed."""
+
+    @property
+    def config_path(self) -> str:
+        if self.base_config:
+            return self.base_config
+        return OLD_BASE_CONFIG if self.module.startswith("MaxText.") else BASE_CONFIG

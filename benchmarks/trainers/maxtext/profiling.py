@@ -1,0 +1,38 @@
+"""The steps during which MaxText takes a profile."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class ProfiledSteps:
+    """It also holds the step after each profile, which pays for writing it."""
+
+    first: int
+    steps: int
+    period: int
+    """Above 0, the profile is taken again every so many steps."""
+
+    def __contains__(self, step: object) -> bool:
+        if not isinstance(step, int) or step < self.first:
+            return False
+        offset = step - self.first
+        if self.period > 0:
+            offset %= self.period
+        return offset <= self.steps
+
+
+def profiled_steps(params: Mapping[str, Any]) -> ProfiledSteps | None:
+    if not params.get("profiler"):
+        return None
+
+    def count(name: str, default: int) -> int:
+        text = str(params.get(name))
+        return int(text) if text.isdecimal() else default
+
+    return ProfiledSteps(
+        first=count("skip_first_n_steps_for_profiler", 1),
+        steps=count("profiler_steps", 5),
+        period=count("profile_periodically_period", -1),
+    )
