@@ -1,5 +1,7 @@
 """What the tests of a release's stores share."""
 
+import json
+
 import pytest
 
 from tests.conftest import ROOT
@@ -33,3 +35,9 @@ def files_in(folder):
         if path.is_file():
             files[path.relative_to(folder).as_posix()] = path.read_bytes()
     return files
+
+
+def schedule_objects():
+    """Returns the Kubernetes objects of the schedule that 0.1.0 made, by their kinds."""
+    listing = json.loads((RELEASE / "schedule-objects.json").read_text())
+    return {manifest["kind"]: manifest for manifest in listing["items"]}

@@ -34,6 +34,15 @@ def store(cli):
 
 
 @pytest.fixture
+def store_of_one_run(cli, run):
+    """A store with only the test's `run`, which is much quicker to copy."""
+    store = cli.folder / "store"
+    shutil.copytree(STORE / "runs" / run, store / "runs" / run)
+    shutil.copytree(STORE / "sources", store / "sources")
+    return store
+
+
+@pytest.fixture
 def started_trials(tmp_path, monkeypatch):
     """Returns a function that lists the trials whose trainer was started during the test."""
     starts_file = tmp_path / "starts"
@@ -79,7 +88,8 @@ def differences_by_variant(comparison):
 
 
 @pytest.mark.parametrize("run", RUNS)
-def test_a_run_opens_whole_and_reading_changes_no_file(cli, store, run):
+def test_a_run_opens_whole_and_reading_changes_no_file(cli, store_of_one_run, run):
+    files_before = files_in(store_of_one_run)
     expected = printed(f"show/{run}")
     assert_holds(cli.json("show", run), expected)
     assert run in cli("show", run).stdout
@@ -93,17 +103,17 @@ def test_a_run_opens_whole_and_reading_changes_no_file(cli, store, run):
     for variant in expected["variants"]:
         if variant["trials"]:
             assert variant["name"] in report
-    assert files_in(store) == files_in(STORE)
+    assert files_in(store_of_one_run) == files_before
 
 
 @pytest.mark.parametrize("run", EXPERIMENTS)
-def test_an_experiment_gives_the_answer_that_it_gave(cli, store, run):
+def test_an_experiment_gives_the_answer_that_it_gave(cli, store_of_one_run, run):
     assert cli.json("show", run)["answer"] == printed(f"show/{run}")["answer"]
 
 
 def test_list_history_export_and_the_page_work_and_change_no_file(cli, store):
     assert_holds(cli.json("list"), printed("list"))
-    for recipe in ("nightly", "auto"):
+    for recipe in ("nightly", "auto", "maxtext"):
         assert_holds(cli.json("history", recipe), printed(f"history/{recipe}"))
 
     rows = cli("export", "--format", "jsonl").stdout.splitlines()
@@ -193,10 +203,11 @@ def test_a_cancelled_run_goes_on_only_when_it_is_retried(cli, store, started_tri
         ("soak-objectives", ["soak"], 1),
     ],
 )
-def test_the_same_command_finds_its_finished_run(cli, store, run, command, status):
+def test_the_same_command_finds_its_finished_run(cli, store_of_one_run, run, command, status):
     result = cli.json(*command, RECIPES / f"{run}.yaml", "--run-id", run, status=status)
     assert_holds(result, printed(f"show/{run}"))
-    assert files_in(store / "runs" / run / "trials") == files_in(STORE / "runs" / run / "trials")
+    trials = f"runs/{run}/trials"
+    assert files_in(store_of_one_run / trials) == files_in(STORE / trials)
 
 
 def test_an_accepted_slowdown_passes_the_gate(cli, store):
@@ -214,3 +225,17 @@ def test_a_new_run_joins_a_history_with_no_difference_in_its_settings(cli, store
     # The new run's place in the history depends on this machine's clock, so the order is left open.
     runs = {run["run"] for run in cli.json("history", "nightly")["runs"]}
     assert runs == {"new", *(f"nightly-{number}" for number in range(1, 7))}
+
+
+def test_the_maxtext_recipe_resolves_to_the_settings_that_it_had(cli, store):
+    # A real run needs a cluster. A schedule's dry run prints the record that each of its runs would store.
+    dry_run = ["schedule", "create", RECIPES / "maxtext.yaml", "--cron=@daily", "--dry-run"]
+    manifests = cli.json(*dry_run, "--store=gs://example-bucket/store", "--supervisor-image=example.com/slicebench:1")
+    [config_map] = [manifest for manifest in manifests["items"] if manifest["kind"] == "ConfigMap"]
+    record = config_map["data"]["run.json"]
+    new_run = json.loads(record)["id"]
+    (store / "runs" / new_run).mkdir()
+    (store / "runs" / new_run / "run.json").write_text(record)
+
+    assert differences_by_variant(cli.json("compare", "maxtext", new_run)) == {"mcjax": [], "pathways": []}
+    assert differences_by_variant(cli.json("compare", "maxtext:mcjax", f"{new_run}:pathways"))["pathways"]
