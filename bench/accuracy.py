@@ -8,8 +8,8 @@ from dataclasses import fields
 from bench.calibration import held_out_errors
 from bench.published_runs import PublishedRun, published_runs
 from benchmarks.cost_model.efficiencies import Efficiencies, efficiencies_of, error_band_of
-from benchmarks.cost_model.estimates import estimate
 from benchmarks.cost_model.hardware import FAMILIES
+from benchmarks.cost_model.training_estimate import estimate
 from runner.hardware.chips import CHIPS
 
 # Quoted, not recomputed: these are on GPU runs of the same kind, since neither tool has a TPU or Trainium.

@@ -15,7 +15,7 @@ from bench.published_runs import PublishedRun, published_runs
 from benchmarks.cost_model.efficiencies import CALIBRATED, Efficiencies
 from benchmarks.cost_model.hardware import FAMILIES, FAMILY_OF
 from benchmarks.cost_model.step_time import step_time_of
-from benchmarks.cost_model.work import work_of
+from benchmarks.cost_model.step_work import work_of
 
 GPUS, TPUS, TRAINIUM = ("ampere", "hopper", "blackwell"), ("tpu-v4-v5", "tpu-v6-v7"), ("trainium",)
 ALL = (*GPUS, *TPUS, *TRAINIUM)

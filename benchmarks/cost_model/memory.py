@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from benchmarks.cost_model.shares import tensors_of, weight_shares
+from benchmarks.cost_model.chip_shares import tensors_of, weight_shares
 from benchmarks.cost_model.training import DTYPE_BYTES, Training
 from runner.hardware.chips import GIB
 

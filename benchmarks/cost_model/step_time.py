@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from benchmarks.cost_model.efficiencies import Efficiencies
 from benchmarks.cost_model.network import NOTHING, Transfer
-from benchmarks.cost_model.work import Work
+from benchmarks.cost_model.step_work import Work
 
 
 @dataclass(frozen=True)

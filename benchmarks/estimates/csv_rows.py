@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from benchmarks.cost_model.architecture import Architecture
-from benchmarks.cost_model.architectures import ARCHITECTURES
-from benchmarks.cost_model.blanks import Sketch, complete
 from benchmarks.cost_model.errors import EstimateError, unknown
 from benchmarks.cost_model.hardware import find_chip, peak_tflops
+from benchmarks.cost_model.named_architectures import ARCHITECTURES
 from benchmarks.cost_model.remat import REMATS, Remat, find_remat
+from benchmarks.cost_model.sketch import Sketch, complete
 from benchmarks.cost_model.training import DTYPE_BYTES, Numerics, Training
 from benchmarks.estimates.csv_cells import Cells, read_cells
 from runner.hardware.chips import Chip

@@ -4,8 +4,8 @@ import math
 import re
 from dataclasses import replace
 
-from benchmarks.cost_model.architectures import ARCHITECTURES
 from benchmarks.cost_model.errors import EstimateError
+from benchmarks.cost_model.named_architectures import ARCHITECTURES
 from benchmarks.cost_model.training import AXES, Training
 from benchmarks.trainers.maxtext.to_training import MESH_AXES, SHAPE_PARAMS, from_maxtext
 

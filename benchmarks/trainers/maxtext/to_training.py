@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from benchmarks.cost_model.architecture import Architecture, LatentAttention
-from benchmarks.cost_model.architectures import find_architecture
 from benchmarks.cost_model.errors import LARGEST_COUNT, EstimateError, require_positive, unknown
+from benchmarks.cost_model.named_architectures import find_architecture
 from benchmarks.cost_model.remat import MLP_IN, QKV, REMATS, Remat
 from benchmarks.cost_model.training import AXES, Layout, Numerics, Training
 from runner.hardware.chips import Chip

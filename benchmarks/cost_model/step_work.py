@@ -4,10 +4,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from benchmarks.cost_model.architecture import Architecture
+from benchmarks.cost_model.chip_shares import WeightShare, tensors_of, weight_shares
 from benchmarks.cost_model.hardware import peak_tflops
 from benchmarks.cost_model.network import HOST_LINK_BYTES_PER_S, NOTHING, Fabric, Transfer
 from benchmarks.cost_model.remat import MLP_IN, QKV, Remat
-from benchmarks.cost_model.shares import WeightShare, tensors_of, weight_shares
 from benchmarks.cost_model.training import DTYPE_BYTES, Training
 
 # Flash attention skips masked blocks whole, and computes all of those that the mask's edge crosses.

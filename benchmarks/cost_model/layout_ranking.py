@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from benchmarks.cost_model.errors import EstimateError
-from benchmarks.cost_model.estimates import Estimate, estimate
 from benchmarks.cost_model.memory import memory_of
 from benchmarks.cost_model.remat import Remat
 from benchmarks.cost_model.training import AXES, Layout, Training, divisors
+from benchmarks.cost_model.training_estimate import Estimate, estimate
 from runner.hardware.chips import GIB
 
 # A context shard shorter than this is smaller than attention's blocks.

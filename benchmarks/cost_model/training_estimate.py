@@ -7,8 +7,8 @@ from benchmarks.cost_model.errors import require_positive
 from benchmarks.cost_model.memory import Memory, memory_of
 from benchmarks.cost_model.network import UNPUBLISHED_SCALE_OUT_GBIT_PER_S
 from benchmarks.cost_model.step_time import StepTime, step_time_of
+from benchmarks.cost_model.step_work import work_of
 from benchmarks.cost_model.training import Training
-from benchmarks.cost_model.work import work_of
 
 
 @dataclass(frozen=True)
