@@ -15,7 +15,7 @@ from benchmarks.cli.estimate_tables import print_estimates, print_ranking
 from benchmarks.cli.llm_analysis import given_options, llm_analysis_options, option_layers
 from benchmarks.cli.options import PATH, Options, json_option, option_layer, recipe_argument, request_from, set_option
 from benchmarks.cost_model import Estimate, EstimateError
-from benchmarks.cost_model.blanks import USABLE_MEMORY
+from benchmarks.cost_model.sketch import USABLE_MEMORY
 from benchmarks.errors import InputError
 from benchmarks.estimates.csv_rows import BadRow, read_rows
 from benchmarks.estimates.layout_search import best_layouts, layout_name, layouts_recipe, measured_by
