@@ -1,25 +1,26 @@
+"""A listener that also hears how the trials of a run are going."""
+
 from __future__ import annotations
 
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:  # a dry run needs none of these
+from benchmarks.listener import Listener
+
+if TYPE_CHECKING:  # A dry run needs none of these.
     from benchmarks.loop.recorder import Recorder
     from benchmarks.planning.trials import Trial
     from benchmarks.store.records import Summary
 
 
-class Progress:
-    """What the loop tells whoever is watching. This one tells nobody."""
-
-    def say(self, message: str) -> None:
-        pass
+class Progress(Listener):
+    """This one shows nothing. The command line and the Python API each have a subclass."""
 
     def planned(self, finished: int, most: int) -> None:
-        pass
+        """Hear how many trials have finished, and how many the run may take in all."""
 
     def update(self, live: Collection[Recorder]) -> None:
-        """Called often, whether or not anything changed."""
+        """Hear which trials are running. This is called often, whether or not anything changed."""
 
     def finished(self, trial: Trial, summary: Summary) -> None:
-        pass
+        """Hear that a trial has ended, and how."""
