@@ -1,7 +1,7 @@
 """One variant against its baseline: the ratio, the verdict, and all else that differs between them."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from benchmarks.record import Record
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Summary
+from benchmarks.verdicts.cost import cost_rule, is_measured
 from benchmarks.verdicts.intervals import Verdict, cost_ratio
 
 
@@ -19,7 +20,7 @@ class VariantTrials:
 
     @property
     def measured(self) -> list[Summary]:
-        return [trial for trial in self.trials if trial.state == "succeeded" and trial.step_time_s]
+        return [trial for trial in self.trials if is_measured(trial)]
 
 
 @dataclass(frozen=True)
@@ -60,18 +61,14 @@ def compare_costs(side: VariantTrials, baseline: VariantTrials, rules: Rules) ->
     if not (side.measured and baseline.measured):
         lacking = baseline if side.measured else side
         return known.model_copy(update={"hint": f"{lacking.variant.name} has no trial that succeeded."})
-    cost: Callable[[Any], float]
-    if all(trial.tokens_per_s_per_chip for trial in trials):
-        cost = lambda trial: 1 / trial.tokens_per_s_per_chip  # noqa: E731
-    elif side.variant.chips == baseline.variant.chips:
-        cost = lambda trial: trial.step_time_s  # noqa: E731
-    else:
+    rule = cost_rule(trials)
+    if not rule.is_per_chip and side.variant.chips != baseline.variant.chips:
         hint = "The sides have different numbers of chips, and tokens are unknown. Set `tokens_per_step`."
         return known.model_copy(update={"hint": hint})
 
     # One trial with finer digits shows that the others' times are round by chance, and not by rounding.
     resolution = min(it.step_time_resolution_s for it in trials) / min(it.step_time_s or 1 for it in trials)
-    costs = [{trial.round: cost(trial) for trial in it.measured} for it in (side, baseline)]
+    costs = [{trial.round: rule.cost(trial) for trial in it.measured} for it in (side, baseline)]
     interval = cost_ratio(costs[0], costs[1], rules.alpha, resolution, rules.paired)
     verdict, advice = interval.verdict(rules.margin), None
     if interval.bounds is None:

@@ -9,6 +9,7 @@ from benchmarks.record import Record
 from benchmarks.text import counted
 from benchmarks.verdicts.change_points import LASTING, Level, Levels
 from benchmarks.verdicts.compare import Difference, VariantTrials, differences
+from benchmarks.verdicts.cost import cost_rule
 
 _FLOP_TOLERANCE = 0.02
 _DIFFERENCES_IN_A_SENTENCE = 3
@@ -26,10 +27,6 @@ class Point:
     @property
     def step_time_s(self) -> float:
         return geometric_mean([trial.step_time_s or 0 for trial in self.side.measured])
-
-    @property
-    def has_tokens(self) -> bool:
-        return all(trial.tokens_per_s_per_chip for trial in self.side.measured)
 
     @property
     def resolution(self) -> float:
@@ -54,8 +51,8 @@ class Trend:
 
     def __init__(self, points: Sequence[Point], margin: float) -> None:
         self.variant, self._margin = points[-1].side.variant, margin
-        self.per_token = all(point.has_tokens for point in points)
-        self.points = [it for it in points if self.per_token or it.side.variant.chips == self.variant.chips]
+        self.rule = cost_rule(trial for point in points for trial in point.side.trials)
+        self.points = [it for it in points if self.rule.is_per_chip or it.side.variant.chips == self.variant.chips]
         self._left_out = len(points) - len(self.points)
         self.costs = [geometric_mean(self._trial_costs(point)) for point in self.points]
         self._resolution = median(point.resolution for point in self.points)
@@ -148,8 +145,7 @@ class Trend:
         )
 
     def _trial_costs(self, point: Point) -> list[float]:
-        trials = point.side.measured
-        return [1 / (it.tokens_per_s_per_chip or 1) if self.per_token else it.step_time_s or 0 for it in trials]
+        return [self.rule.cost(trial) for trial in point.side.measured]
 
     def _flops(self, point: Point) -> float | None:
         """For each token, or else for each step."""
