@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
 
-from benchmarks.cli.tables import print_lines, print_table
 from benchmarks.cost_model import StepTime
 from benchmarks.cost_model.training import AXES
 from benchmarks.estimates.record import Estimated
+from benchmarks.reports.terminal import print_lines, print_table
 from benchmarks.text import figure
 
 Columns = Mapping[str, Callable[[Estimated], object]]

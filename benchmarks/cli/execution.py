@@ -107,7 +107,7 @@ def _say_cost(plan: Plan) -> None:
 
 
 def finish(run: StoredRun, options: Options) -> None:
-    from benchmarks.cli.tables import print_lines, print_result
+    from benchmarks.reports.terminal import print_lines, print_result
     from benchmarks.runs.read import result_of
 
     result = result_of(run)

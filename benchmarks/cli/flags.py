@@ -8,10 +8,10 @@ import click
 
 from benchmarks.cli.base import LazyGroup, print_json, say
 from benchmarks.cli.options import ab_option, json_option, recipe_argument, recipe_options, request_from
-from benchmarks.cli.tables import print_lines, print_table
 from benchmarks.errors import InputError
 from benchmarks.planning.definitions import Definitions
 from benchmarks.planning.plan import make_plan
+from benchmarks.reports.terminal import print_lines, print_table
 from benchmarks.spec.layers import recipe_layers, site_layers
 from benchmarks.spec.variant import Variant, target_of
 from runner.jobset.pods import CONTAINERS

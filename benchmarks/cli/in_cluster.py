@@ -99,7 +99,7 @@ def print_bundle(supervisor: Supervisor, bundle: Bundle, options: Options) -> No
 
 
 def _send(api: "Api", bundle: Bundle, run: StoredRun, options: Options) -> None:
-    from benchmarks.cli.tables import print_result
+    from benchmarks.reports.terminal import print_result
     from benchmarks.runs.read import result_of
     from benchmarks.supervision.sending import clear_the_way, send
 

@@ -11,9 +11,9 @@ from benchmarks.catalogue import Model, find_model
 from benchmarks.catalogue.model import fold
 from benchmarks.cli.base import Command, print_json, say
 from benchmarks.cli.options import PATH, json_option
-from benchmarks.cli.tables import print_lines, print_table
 from benchmarks.errors import InputError
 from benchmarks.planning.definitions import Definitions
+from benchmarks.reports.terminal import print_lines, print_table
 from benchmarks.spec.layers import recipe_layers, site_layers
 from benchmarks.trainers.registry import trainer_of_model
 from runner.hardware.accelerators import find_accelerator

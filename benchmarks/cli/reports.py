@@ -6,12 +6,12 @@ import click
 
 from benchmarks.cli.base import Command, print_json, say
 from benchmarks.cli.options import PATH, json_option, run_argument, store_option
-from benchmarks.cli.tables import print_lines
 from benchmarks.errors import InputError
 from benchmarks.reports.bigquery import TABLE, export_to_bigquery
 from benchmarks.reports.content import report_of
 from benchmarks.reports.exports import FORMATS
 from benchmarks.reports.markdown import as_markdown
+from benchmarks.reports.terminal import print_lines
 from benchmarks.store.runs import Store, StoredRun
 from benchmarks.text import counted
 

@@ -29,8 +29,8 @@ from benchmarks.cli.options import (
 )
 from benchmarks.cli.progress import Messages
 from benchmarks.cli.soak import as_soak, duration_option, sets, warned_of
-from benchmarks.cli.tables import print_table
 from benchmarks.errors import InputError
+from benchmarks.reports.terminal import print_table
 from benchmarks.runs.start import new_record
 from benchmarks.spec.layers import merged, site_layers
 from benchmarks.store.runs import Store, run_arguments

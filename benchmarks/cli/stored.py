@@ -19,9 +19,9 @@ from benchmarks.cli.options import (
     store_option,
 )
 from benchmarks.cli.progress import watching
-from benchmarks.cli.tables import print_lines, print_result, print_table
 from benchmarks.errors import InputError
 from benchmarks.measure.outcomes import begun_trials
+from benchmarks.reports.terminal import print_lines, print_result, print_table
 from benchmarks.runs import drive
 from benchmarks.runs.read import RunState, result_of
 from benchmarks.spec.secrets import Secrets

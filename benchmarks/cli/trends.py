@@ -9,8 +9,8 @@ import click
 
 from benchmarks.cli.base import FAILED, Command, print_json, say
 from benchmarks.cli.options import json_option, store_option
-from benchmarks.cli.tables import comparison_lines, interval_cells, print_lines, print_table
 from benchmarks.errors import InputError
+from benchmarks.reports.terminal import comparison_lines, interval_cells, print_lines, print_table
 from benchmarks.runs.compare_runs import RunComparison
 from benchmarks.runs.history import History, accept, history_of
 from benchmarks.store.runs import Store

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.cli.tables import print_result
 from benchmarks.estimates.run_cost import expected_cost
 from benchmarks.planning.plan import make_plan
 from benchmarks.planning.request import Request
+from benchmarks.reports.terminal import print_result
 from benchmarks.runs.result import RunResult, VariantResult
 from benchmarks.spec.layers import Layer
 from benchmarks.store.records import Summary

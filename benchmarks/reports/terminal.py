@@ -1,11 +1,11 @@
 """Results as text."""
 
+import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from benchmarks.cli.base import print_json
 from benchmarks.runs.result import RunResult, VariantResult
 from benchmarks.text import counted, figure, printable
 from benchmarks.verdicts.compare import Comparison
@@ -44,7 +44,7 @@ def print_lines(lines: Iterable[str]) -> None:
 
 def print_result(result: RunResult, as_json: bool) -> None:
     if as_json:
-        return print_json(result.as_json())
+        return click.echo(json.dumps(result.as_json(), indent=2))
     print_lines([f"Run {result.run}: {result.state}"])
     figures = ("trials", "step (s)", "tokens/s\n/chip", "TFLOP/s\n/chip", "MFU", "first\nstep (s)", "ratio")
     if any(variant.trials for variant in result.variants):
