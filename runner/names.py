@@ -39,3 +39,8 @@ def label_value(text: str) -> str:
     """`text` if a label can hold it, else something readable that is as distinct."""
     fits = re.fullmatch(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", text, re.ASCII)
     return text if fits else readable_name([text], text, limit=63)
+
+
+def region_of(location: str) -> str:
+    """Return the region of a Google Cloud zone: us-east5 for us-east5-b. A region is returned as it is."""
+    return "-".join(location.split("-")[:2])

@@ -9,6 +9,7 @@ from google.cloud.storage.retry import DEFAULT_RETRY
 
 from benchmarks.errors import InputError
 from runner.errors import Unreachable
+from runner.names import region_of
 
 _BRIEFLY = {"retry": DEFAULT_RETRY.with_timeout(5), "timeout": (5, 20)}
 
@@ -24,7 +25,7 @@ def ensure_bucket(name: str, project: str | None, zone: str | None) -> str | Non
                 return None
         except statuses.Forbidden:  # the pods write with an identity of their own
             return f"Warning: gs://{name} exists, but you may not read it. Be sure that the pods may write to it."
-        return _create(client, name, project, zone and "-".join(zone.split("-")[:2]))
+        return _create(client, name, project, zone and region_of(zone))
     except GoogleAuthError as error:
         raise Unreachable(
             f"Cannot check the output bucket gs://{name}: {error} Run `gcloud auth application-default login`."

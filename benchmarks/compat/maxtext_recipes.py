@@ -29,7 +29,7 @@ from benchmarks.spec.recipe import Recipe
 from benchmarks.store.runs import StoredRun
 from runner.errors import WorkloadError
 from runner.hardware.accelerators import find_accelerator
-from runner.names import RECIPE_LABEL, RUN_LABEL, USER_LABEL, label_value, slug
+from runner.names import RECIPE_LABEL, RUN_LABEL, USER_LABEL, label_value, region_of, slug
 
 # These would go unheeded on this machine.
 _NEED_A_TPU_CLUSTER = (
@@ -111,7 +111,7 @@ def _request(local: Recipe, on_cluster: Recipe, models: Mapping[str, str], optio
     below_the_site = [XPK_DEFAULTS] if on_tpu or options["cluster_name"] else []
     zone = _cluster_in([*site, *request.overrides]).get("zone")
     if isinstance(zone, str) and on_tpu and (has_cluster or options.get("on_cluster") or options["dry_run"]):
-        user, region = slug(options["user"]), "-".join(zone.split("-")[:2])
+        user, region = slug(options["user"]), region_of(zone)
         below_the_site.append(Layer({"output_dir": f"gs://{user}-{region}/{user}"}, "--zone"))
     return replace(request, layers=[*below_the_site, *site, *recipe_layers(_laid_over(local, over, said))])
 

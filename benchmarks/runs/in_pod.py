@@ -21,6 +21,7 @@ from benchmarks.supervision.supervisor import rights_for
 from runner.errors import Unreachable
 from runner.kubernetes.api import Api, ApiError
 from runner.kubernetes.contexts import IN_CLUSTER
+from runner.kubernetes.permissions import missing_permissions
 
 _WAIT_S = 5
 
@@ -83,16 +84,9 @@ def probe(store: Store, record: RunRecord) -> None:
         except Damaged as error:
             raise InputError(f"{error} With `source`, use a store that both you and the pods see.") from None
     with _api(record) as api:
-        wanted = [(verb, group, resource) for (group, resource), verbs in rights_for(record).items() for verb in verbs]
-        if missing := [f"{verb} {it}" for verb, group, it in wanted if not _may(api, verb, group, it)]:
-            raise InputError(f"It may not: {', '.join(missing)}. Bind it to a Role that allows that.")
-
-
-def _may(api: Api, verb: str, group: str, resource: str) -> bool:
-    resource, _, part = resource.partition("/")
-    asked = {"namespace": api.namespace, "verb": verb, "group": group, "resource": resource, "subresource": part}
-    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-    return bool(api.request("POST", path, {"spec": {"resourceAttributes": asked}})["status"]["allowed"])
+        missing = missing_permissions(api, rights_for(record))
+        if missing:
+            raise InputError(f"It may not: {', '.join(map(str, missing))}. Bind it to a Role that allows that.")
 
 
 def _drive(run: StoredRun, progress: Progress, retry_failed: bool = False) -> None:

@@ -9,6 +9,7 @@ import yaml
 from kubernetes import client, config
 
 from runner.errors import Unreachable, WorkloadError
+from runner.names import region_of
 from runner.settings import Cluster
 from xla_flags.spelling import did_you_mean
 
@@ -80,7 +81,7 @@ def _contexts(files: str) -> tuple[list[str], str]:
 
 def _gke_context(cluster: Cluster, names: list[str]) -> str:
     """gcloud names a context gke_PROJECT_LOCATION_NAME. xpk takes a zone, but makes its clusters in the region."""
-    region = cluster.zone and re.sub(r"-[a-z]$", "", cluster.zone)
+    region = cluster.zone and region_of(cluster.zone)
     for location in (cluster.zone, region):
         wanted = ("gke", cluster.project, location, cluster.name)
         pattern = "_".join(re.escape(part) if part else "[^_]+" for part in wanted)

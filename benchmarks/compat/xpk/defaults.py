@@ -11,7 +11,7 @@ from benchmarks.errors import InputError
 from benchmarks.planning.plan import Plan
 from benchmarks.planning.request import Request
 from benchmarks.spec.layers import Layer, merged
-from runner.errors import WorkloadError
+from runner.errors import MissingObjectError
 from runner.settings import Cluster
 
 if TYPE_CHECKING:
@@ -34,8 +34,8 @@ def explaining_defaults() -> Iterator[None]:
     """The user did not ask for xpk's queue and priority class, so a cluster that lacks them needs more said."""
     try:
         yield
-    except WorkloadError as error:
-        if "multislice-queue" not in str(error) and "priority class medium" not in str(error):
+    except MissingObjectError as error:
+        if (error.kind, error.name) not in (("queue", "multislice-queue"), ("priority class", "medium")):
             raise
         raise InputError(
             f"{error} xpk's clusters have it, so it is the default here. Set `cluster.queue` and `cluster.priority` to "
