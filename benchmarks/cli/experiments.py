@@ -17,8 +17,7 @@ from benchmarks.planning.plan import Plan
 from benchmarks.planning.request import Request
 from benchmarks.runs.preparing import prepare
 from benchmarks.runs.start import new_record, same_run
-from benchmarks.spec.layers import Layer, site_layers
-from benchmarks.spec.yaml_text import recipe_text
+from benchmarks.spec.layers import Layer
 from benchmarks.store.records import Experiment
 from benchmarks.store.runs import Store, StoredRun
 from benchmarks.text import counted
@@ -102,7 +101,11 @@ def tune(recipe: str, trials: int | None, chip_hours: float | None, output: Path
 
     for_check = options["libtpu"] if options["check"] else None  # it screens points either way
     with one_try_per_install():
-        execute(request, {**options, "libtpu": for_check}, _with_cost(designed), after=write_winner)
+        execute(request, {**options, "libtpu": for_check}, _with_cost(designed), after=deliver)
+
+
+def deliver(run: StoredRun) -> None:
+    strategy_for(run.record).deliver(run, Messages())
 
 
 def _libtpu_for(plan: Plan, options: Options) -> str | None:
@@ -124,8 +127,9 @@ def _with_cost(design: Design) -> Design:
         strategy = strategy_for(new_record(plan, None, None, experiment))
         trials, chips = strategy.most_trials(), max(variant.chips for variant in plan.variants)
         cost = f"{trials} trials of {counted(chips, 'chip')}"
-        if experiment and experiment.kind == "tune" and plan.recipe.tune.chip_hours:
-            cost += f", or {plan.recipe.tune.chip_hours:g} chip-hours if that comes first"
+        chip_hours = strategy.most_chip_hours()
+        if chip_hours:
+            cost += f", or {chip_hours:g} chip-hours if that comes first"
         elif all(limits := [variant.settings.time_limit or 0 for variant in plan.variants]):
             cost += f", which is {trials * chips * max(limits) / 3600:,.1f} chip-hours at the time limit"
         say(f"Greatest cost: {cost}.")
@@ -138,6 +142,7 @@ def _with_cost(design: Design) -> Design:
 
 def _bisect_by_check(request: Request, only: tuple[str, ...], options: Options) -> None:
     from benchmarks.experiments.bisection import design_by_check
+    from benchmarks.runs.read import store_conclusion
     from xla_flags.compilers import one_try_per_install
 
     if options["dry_run"]:
@@ -149,31 +154,5 @@ def _bisect_by_check(request: Request, only: tuple[str, ...], options: Options) 
     record = new_record(plan, options["run_id"], store, experiment)
     run = store.create(record) or same_run(store, record)
     assert run
+    store_conclusion(run)
     finish(run, options)
-
-
-def write_winner(run: StoredRun, keep_existing: bool = False) -> None:
-    from benchmarks.experiments.tuned_recipe import recipe_for, unreproduced
-    from benchmarks.runs.read import result_of
-
-    findings, record = result_of(run).findings, run.record
-    if not (findings["gain"] and record.experiment):
-        return
-    winner, site = run.variants()[findings["winner"]["variant"]], site_layers()
-    recipe = recipe_for(winner, findings["recipe"]["name"], record.experiment.options["run_keys"], site)
-    path = Path(record.experiment.options["output"] or f"{record.id}-tuned.yaml")
-    if not os.access(path.parent, os.W_OK):  # it was resumed on another machine
-        path = Path(path.name)
-    if keep_existing and path.exists():
-        say(f"{path} is left as it is. Remove it to have the winner's recipe written again.")
-        return
-    try:
-        path.write_text(f"# The winner of run {record.id}.\n{recipe_text(recipe)}", encoding="utf-8")
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Run the tuning again with --run-id {record.id} and another "
-            "--output; that repeats no trial."
-        ) from None
-    say(f"The winner's recipe is in {path}.")
-    if differences := unreproduced(recipe, winner, site):
-        say(f"Warning: with the site's config file, it differs from the winner in {', '.join(differences)}.")

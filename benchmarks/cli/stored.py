@@ -18,8 +18,9 @@ from benchmarks.cli.options import (
     run_argument,
     store_option,
 )
-from benchmarks.cli.progress import watching
+from benchmarks.cli.progress import Messages, watching
 from benchmarks.errors import InputError
+from benchmarks.experiments import strategy_for
 from benchmarks.measure.outcomes import begun_trials
 from benchmarks.reports.terminal import print_lines, print_result, print_table
 from benchmarks.runs import drive
@@ -52,13 +53,10 @@ def resume(run_id: str, **options: Any) -> None:
 
         resume_in_cluster(run, options, Secrets())
         return
-    was_finished = not RunState(run).unfinished
+    was_finished = RunState(run).is_finished
     with resumable(store, run_id), watching() as progress:
         drive.resume(run, progress, drive.How(retry_failed=options["retry_failed"]))
-    if run.record.experiment and run.record.experiment.kind == "tune":
-        from benchmarks.cli.experiments import write_winner
-
-        write_winner(run, keep_existing=was_finished)
+    strategy_for(run.record).deliver(run, Messages(), keep_existing=was_finished)
     finish(run, options)
 
 
@@ -74,7 +72,7 @@ def cancel(run_id: str, store: str | None, as_json: bool) -> None:
       slicebench cancel nightly-42
     """
     run = Store(store).open(run_id)
-    if RunState(run).unfinished:
+    if not RunState(run).is_finished:
         with watching() as progress:
             drive.cancel(run, progress)
     else:

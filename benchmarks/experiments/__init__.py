@@ -1,30 +1,29 @@
-"""Strategies for the loop besides a fixed number of rounds."""
+"""This package holds the loop's strategies besides a fixed number of rounds, and the table of their kinds."""
 
-from benchmarks.errors import InputError
+import importlib
+
 from benchmarks.loop.strategy import Strategy
 from benchmarks.store.records import RunRecord
 
+KINDS = {
+    "sequential": "benchmarks.experiments.sequential:Sequential",
+    "ablate": "benchmarks.experiments.ablation:Ablation",
+    "bisect": "benchmarks.experiments.bisection:Bisection",
+    "tune": "benchmarks.experiments.tuning:Tuning",
+}
+"""The class for each stored kind. A module is imported on first use, so that a plain run loads none of them."""
+_UNKNOWN_KIND = "benchmarks.experiments.unknown:UnknownExperiment"
+
+
+def strategy_class(record: RunRecord) -> type[Strategy]:
+    """Return the class for the run's kind. That is enough to read `tracked` and `amendable`."""
+    if record.experiment is None:
+        return Strategy
+    module_name, class_name = KINDS.get(record.experiment.kind, _UNKNOWN_KIND).split(":")
+    found: type[Strategy] = getattr(importlib.import_module(module_name), class_name)
+    return found
+
 
 def strategy_for(record: RunRecord) -> Strategy:
-    """Each is imported only here, so that a plain run loads none."""
-    if record.experiment is None:
-        return Strategy(record)
-    match record.experiment.kind:
-        case "sequential":
-            from benchmarks.experiments.sequential import Sequential
-
-            return Sequential(record)
-        case "ablate":
-            from benchmarks.experiments.ablation import Ablation, SequentialAblation
-
-            return (SequentialAblation if record.experiment.options["sequential"] else Ablation)(record)
-        case "bisect":
-            from benchmarks.experiments.bisection import Bisection
-
-            return Bisection(record)
-        case "tune":
-            from benchmarks.experiments.tuning import Tuning
-
-            return Tuning(record)
-        case kind:
-            raise InputError(f"The run {record.id} is of a kind that this version lacks ({kind}). Upgrade slicebench.")
+    """Return the run's strategy. A run of an unknown kind gets one with which it can be read but not resumed."""
+    return strategy_class(record).of(record)

@@ -8,7 +8,8 @@ from typing import Any
 from benchmarks.errors import InputError
 from benchmarks.experiments.judges import JUDGES, NoAnswerError, Pending, Replay
 from benchmarks.experiments.parts import Part, only_variant, parts_of, require_parts, rounds_for_a_verdict, without
-from benchmarks.loop.strategy import Conclusion, Strategy
+from benchmarks.loop.conclusion import Conclusion, Statement
+from benchmarks.loop.strategy import Strategy
 from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.plan import Plan
 from benchmarks.planning.trials import Trial
@@ -100,18 +101,18 @@ class _Standing:
 
 class Bisection(Strategy):
     adaptive = True
+    tracked = False
+    amendable = ("max_trials",)
 
     def __init__(self, record: RunRecord) -> None:
         super().__init__(record)
-        assert record.experiment
-        self._options = record.experiment.options
-        self._subsets = _Subsets(record.variants[0], parts_of(record.variants[0], only=self._options["only"]))
+        self._subsets = _Subsets(record.variants[0], parts_of(record.variants[0], only=self.options["only"]))
 
-    def next_trials(self, outcomes: Outcomes) -> list[Trial]:
+    def known_trials(self, outcomes: Outcomes) -> list[Trial]:
         return list(self._search(outcomes).trials)
 
     def most_trials(self) -> int:
-        return int(self._options["max_trials"])
+        return int(self.options["max_trials"])
 
     def comparisons(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
         trials = (trial for side in sides.values() for trial in side.trials if trial.is_finished)
@@ -120,25 +121,36 @@ class Bisection(Strategy):
     def conclusion(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison]) -> Conclusion:
         standing, parts = self._search(outcomes), self._subsets.parts
         culprits = [parts[position] for position in standing.culprits] if standing.outcome == "found" else []
-        findings = {
+        findings: dict[str, Any] = {
             "culprits": [part.flags[0] for part in culprits],
             "trials": len(outcomes),
-            "by": self._options["by"],
+            "by": self.options["by"],
             "outcome": standing.outcome,
             "candidates": [
                 {"flag": part.flags[0], "role": part.role, "source": part.source, "culprit": part in culprits}
                 for part in parts
             ],
         }
-        named = [f"  {n + 1}. {parts[n].label}, set by {parts[n].source}" for n in standing.culprits]
-        ok = standing.outcome in ("found", "full_set_passes", "unfinished")
-        return Conclusion(ok, [self._headline(standing), *named, *standing.evidence], findings)
+        headline = Statement(
+            text=self._headline(standing),
+            items=tuple(f"{parts[position].label}, set by {parts[position].source}" for position in standing.culprits),
+            numbers=tuple(position + 1 for position in standing.culprits),
+        )
+        summary = [" ".join([headline.text, *findings["culprits"]])]
+        for text in (*headline.items, *standing.evidence):
+            summary.append(text if text.endswith((".", ":")) else f"{text}.")
+        return Conclusion(
+            ok=standing.outcome in ("found", "full_set_passes", "unfinished"),
+            statements=(headline, *(Statement(text=text) for text in standing.evidence)),
+            summary=tuple(summary),
+            findings=findings,
+        )
 
     def _search(self, outcomes: Outcomes) -> _Standing:
-        if found := self._options.get("found"):
+        if found := self.options.get("found"):
             return _Standing(**found)
         subsets, replay = self._subsets, Replay(self.record, outcomes, self.most_trials())
-        judge = JUDGES[self._options["by"]](
+        judge = JUDGES[self.options["by"]](
             self.record, replay, subsets.variant(subsets.everything), subsets.variant(())
         )
         smallest: Positions = ()
@@ -160,7 +172,7 @@ class Bisection(Strategy):
         return _Standing(shrunk.outcome if holds else "flaky", shrunk.culprits, judge.evidence, judge.comparisons)
 
     def _headline(self, standing: _Standing) -> str:
-        by, count = self._options["by"], len(self._subsets.parts)
+        by, count = self.options["by"], len(self._subsets.parts)
         effect = f"the run {JUDGES[by].verb}" if by in JUDGES else "the compiler refuse the run"
         if standing.outcome == "found":
             together = "Together" if by == "slowness" else "Only together"  # slowdowns may just add up

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from statistics import fmean, variance
 
-from benchmarks.experiments.ablation import breaks
+from benchmarks.experiments.ablation import failed_by_itself
 from benchmarks.measure.outcomes import Key, Outcomes
 from benchmarks.planning.trials import Trial, in_rounds
 from benchmarks.spec.variant import Variant
@@ -43,7 +43,7 @@ class Replay:
         sides = [VariantTrials(variant, []) for variant in variants]
         for _ in range(_MOST_LOST):
             rounds = self._run(variants, times - len(sides[0].trials))
-            whole = [trials for trials in rounds if all(breaks(trial) is not None for trial in trials)]
+            whole = [trials for trials in rounds if all(failed_by_itself(trial) is not None for trial in trials)]
             sides = [
                 VariantTrials(it.variant, [*it.trials, *(trials[n] for trials in whole)]) for n, it in enumerate(sides)
             ]
@@ -109,7 +109,7 @@ class ByFailure(Judge):
         return True
 
     def _shows_it(self, trial: Summary) -> bool:
-        return bool(breaks(trial))
+        return bool(failed_by_itself(trial))
 
 
 class ByLoss(ByFailure):
@@ -127,14 +127,14 @@ class ByLoss(ByFailure):
         if self._reference[0].loss is None:
             raise NoAnswerError("The trainer logs no loss. See `step_pattern`.")
         [trial] = self.measure([self.full])[0].trials
-        if breaks(trial) and not self._shows_it(trial):
+        if failed_by_itself(trial) and not self._shows_it(trial):
             raise _fails(self.full)
         return self._shows_it(trial)
 
     def _shows_it(self, trial: Summary) -> bool:
         if trial.cause and trial.cause.kind == "loss_not_finite":
             return True
-        return not breaks(trial) and loss_departs([trial], self._reference, self.record.loss_tolerance)
+        return not failed_by_itself(trial) and loss_departs([trial], self._reference, self.record.loss_tolerance)
 
 
 class BySlowness(Judge):

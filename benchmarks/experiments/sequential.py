@@ -1,75 +1,122 @@
-"""`repeats: auto`: stop measuring a variant once its verdict is settled.
+"""This strategy is `repeats: auto`, which stops measuring a variant once its verdict is settled.
 
-Verdicts are looked at only after set numbers of rounds, and each look spends a share of the false-verdict rate. So the
-intervals of all looks hold the true ratio together, and it does no harm to stop at whichever one settles the verdict.
+Verdicts are tested only after certain rounds, the decision rounds. Each of them spends a share of the false-verdict
+rate. So the intervals of all decision rounds hold the true ratio together, and it does no harm to stop at whichever
+one settles the verdict.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from benchmarks.loop.strategy import Strategy
+from benchmarks.loop.strategy import Strategy, without_outcome
 from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.trials import Trial, in_rounds
+from benchmarks.spec.variant import Variant
 from benchmarks.store.records import RunRecord
 from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare, compare_costs
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
+_FIRST_DECISION_ROUND = 3
 
-def looks(most_rounds: int) -> dict[int, float]:
-    """The share of the false-verdict rate, by round. Stored runs are read by this, so it must never change."""
-    early, rounds = [], 3
-    while rounds < most_rounds:
-        early.append(rounds)
-        rounds += max(rounds // 3, 1)
-    return {**{rounds: 0.5 / len(early) for rounds in early}, most_rounds: 0.5 if early else 1}
+
+def decision_rounds(most_rounds: int) -> dict[int, float]:
+    """Return the rounds after which verdicts are tested, each with its share of the false-verdict rate.
+
+    Runs with no stored conclusion are read and resumed by this, so it must never change.
+    """
+    early_rounds = []
+    round_number = _FIRST_DECISION_ROUND
+    while round_number < most_rounds:
+        early_rounds.append(round_number)
+        round_number += max(round_number // 3, 1)
+    if not early_rounds:
+        return {most_rounds: 1}
+    shares = dict.fromkeys(early_rounds, 0.5 / len(early_rounds))
+    shares[most_rounds] = 0.5
+    return shares
 
 
 class Sequential(Strategy):
+    """This strategy runs each variant and its baseline until their verdict is settled or the rounds are used up."""
+
     adaptive = True
 
     def __init__(self, record: RunRecord) -> None:
         super().__init__(record)
-        self._looks = looks(record.repeats)
+        self._shares = decision_rounds(record.repeats)
         self._compared = [variant for variant in record.variants if variant.baseline]
 
-    def next_trials(self, outcomes: Outcomes) -> list[Trial]:
-        variants, unsettled, done = self.record.variants, self._compared, 0
-        named = {variant.name: variant for variant in variants}
-        for look in self._looks:
-            trials = in_rounds(self.record.id, variants, range(done + 1, look + 1))
-            if missing := [trial for trial in trials if (trial.variant.name, trial.round) not in outcomes]:
+    def known_trials(self, outcomes: Outcomes) -> list[Trial]:
+        running = self.record.variants
+        unsettled = self._compared
+        rounds_done = 0
+        for last_round in self._shares:
+            trials = in_rounds(self.record.id, running, range(rounds_done + 1, last_round + 1))
+            missing = without_outcome(trials, outcomes)
+            if missing:
                 return missing
-            sides = {it.name: VariantTrials(it, [outcomes[it.name, n] for n in range(1, look + 1)]) for it in variants}
-            unsettled = [it for it in unsettled if not self._settles(sides[it.name], sides[it.baseline or ""], look)]
-            needed = {name for variant in unsettled for name in (variant.name, variant.baseline)}
-            variants, done = [variant for name, variant in named.items() if name in needed], look
+            sides = _sides_up_to(running, outcomes, last_round)
+            unsettled = self._still_unsettled(unsettled, sides, last_round)
+            running = self._with_their_baselines(unsettled)
+            rounds_done = last_round
         return []
 
     def comparisons(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
-        return {it.name: self._at_last_look(sides[it.name], sides[it.baseline or ""]) for it in self._compared}
+        comparisons = {}
+        for variant in self._compared:
+            assert variant.baseline
+            comparisons[variant.name] = self._comparison(sides[variant.name], sides[variant.baseline])
+        return comparisons
 
-    def _at_last_look(self, side: VariantTrials, baseline: VariantTrials) -> Comparison:
-        reached = [look for look in self._looks if _has_finished(side, look) and _has_finished(baseline, look)]
-        if not reached:
-            early = {"ci95": (None, None), "verdict": "inconclusive", "hint": "The first verdict comes after round 3."}
-            return compare(side, baseline, self._rules(min(self._looks))).model_copy(update=early)
-        settling = (it for it in reached if self._settles(_up_to(side, it), _up_to(baseline, it), it))
-        look = next(settling, reached[-1])
-        return compare(_up_to(side, look), _up_to(baseline, look), self._rules(look))
+    def _still_unsettled(
+        self, variants: Sequence[Variant], sides: Mapping[str, VariantTrials], last_round: int
+    ) -> list[Variant]:
+        unsettled = []
+        for variant in variants:
+            assert variant.baseline
+            if not self._is_settled(sides[variant.name], sides[variant.baseline], last_round):
+                unsettled.append(variant)
+        return unsettled
 
-    def _settles(self, side: VariantTrials, baseline: VariantTrials, look: int) -> bool:
-        """With no ratio, a side has failed every time or the two cannot be compared, and more trials are wasted."""
-        comparison = compare_costs(side, baseline, self._rules(look))
+    def _with_their_baselines(self, variants: Sequence[Variant]) -> list[Variant]:
+        names = {variant.name for variant in variants}
+        baselines = {variant.baseline for variant in variants}
+        return [variant for variant in self.record.variants if variant.name in names or variant.name in baselines]
+
+    def _comparison(self, side: VariantTrials, baseline: VariantTrials) -> Comparison:
+        """Compare at the first decision round that settled the verdict, or else at the last one that was reached."""
+        deciding_round = None
+        for last_round in self._shares:
+            if _has_finished(side, last_round) and _has_finished(baseline, last_round):
+                deciding_round = last_round
+                if self._is_settled(_up_to(side, last_round), _up_to(baseline, last_round), last_round):
+                    break
+        if deciding_round is None:
+            so_far = compare(side, baseline, self._rules_at(min(self._shares)))
+            hint = f"The first verdict comes after round {_FIRST_DECISION_ROUND}."
+            return so_far.model_copy(update={"ci95": (None, None), "verdict": "inconclusive", "hint": hint})
+        return compare(_up_to(side, deciding_round), _up_to(baseline, deciding_round), self._rules_at(deciding_round))
+
+    def _is_settled(self, side: VariantTrials, baseline: VariantTrials, last_round: int) -> bool:
+        comparison = compare_costs(side, baseline, self._rules_at(last_round))
+        # With no ratio, a side has failed every time or the two cannot be compared. More trials would be wasted.
         return comparison.verdict != "inconclusive" or comparison.ratio is None
 
-    def _rules(self, look: int) -> Rules:
-        alpha = FALSE_VERDICT_RATE * self._looks[look] / len(self._compared)
-        return Rules(alpha, self.record.margin, self.record.loss_tolerance)
+    def _rules_at(self, last_round: int) -> Rules:
+        return self.rules(FALSE_VERDICT_RATE * self._shares[last_round] / len(self._compared))
 
 
-def _up_to(side: VariantTrials, look: int) -> VariantTrials:
-    return replace(side, trials=[trial for trial in side.trials if trial.round <= look])
+def _sides_up_to(variants: Sequence[Variant], outcomes: Outcomes, last_round: int) -> dict[str, VariantTrials]:
+    sides = {}
+    for variant in variants:
+        trials = [outcomes[variant.name, round_number] for round_number in range(1, last_round + 1)]
+        sides[variant.name] = VariantTrials(variant, trials)
+    return sides
 
 
-def _has_finished(side: VariantTrials, look: int) -> bool:
-    return sum(trial.is_finished for trial in _up_to(side, look).trials) == look
+def _up_to(side: VariantTrials, last_round: int) -> VariantTrials:
+    return replace(side, trials=[trial for trial in side.trials if trial.round <= last_round])
+
+
+def _has_finished(side: VariantTrials, last_round: int) -> bool:
+    return sum(trial.is_finished for trial in _up_to(side, last_round).trials) == last_round

@@ -4,25 +4,29 @@ The best of many noisy trials always looks good. So the verdict takes nothing fr
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from benchmarks.errors import InputError
-from benchmarks.experiments.ablation import breaks
+from benchmarks.experiments.ablation import failed_by_itself
 from benchmarks.experiments.parts import only_variant, rounds_for_a_verdict
 from benchmarks.experiments.proposals import proposals
 from benchmarks.experiments.screening import Screen
 from benchmarks.experiments.space import Space
 from benchmarks.experiments.tuned_recipe import recipe_for
-from benchmarks.loop.strategy import Conclusion, Strategy
-from benchmarks.measure.outcomes import Outcomes
+from benchmarks.experiments.winner_file import write_winner
+from benchmarks.listener import Listener
+from benchmarks.loop.conclusion import Conclusion, Statement, stored_conclusion
+from benchmarks.loop.strategy import Strategy, without_outcome
+from benchmarks.measure.outcomes import Outcomes, begun_trials, final_summary
 from benchmarks.planning.plan import Plan
 from benchmarks.planning.trials import Trial, in_rounds
 from benchmarks.spec.keys.experiments import Tune
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Experiment, RunRecord, Summary
+from benchmarks.store.runs import StoredRun
 from benchmarks.text import counted
 from benchmarks.trainers.registry import trainer_of
 from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare
@@ -62,32 +66,73 @@ def design(
 
 class Tuning(Strategy):
     adaptive = True
+    tracked = False
+    amendable = ("libtpu", "output")
 
     def __init__(self, record: RunRecord) -> None:
         super().__init__(record)
-        assert record.experiment
-        self._options = record.experiment.options
-        self._tune, self._base = Tune(**self._options["tune"]), record.variants[0]
+        self._tune, self._base = Tune(**self.options["tune"]), record.variants[0]
         self._space = Space(self._tune, self._base)
         self._variants: dict[int, Variant] = {}
 
     def next_trials(self, outcomes: Outcomes) -> list[Trial]:
-        """Once the confirmation has begun, this asks neither Optuna nor a compiler."""
-        costs = self._costs(outcomes)
-        is_confirming = any(number > _SEARCH_ROUND for _, number in outcomes)
-        was_cancelled = any(summary.state == "cancelled" for summary in outcomes.values())
-        is_searching = not (is_confirming or was_cancelled) and self._affords(outcomes, 1 + 2 * self.record.repeats)
-        if is_searching and (point := self._next_point(costs)):
-            return [Trial(point, _SEARCH_ROUND)]
-        if not (best := self._best(outcomes)):
-            # No point runs. One trial tells whether the recipe itself does.
-            wanted = [Trial(self._base, _SEARCH_ROUND + 1)] if self._affords(outcomes, 1) else []
-            return [] if is_confirming else wanted
-        for number in range(_SEARCH_ROUND + 1, _SEARCH_ROUND + 1 + self.record.repeats):
-            pair = in_rounds(self.record.id, [self._base, best], [number])
-            if missing := [trial for trial in pair if (trial.variant.name, trial.round) not in outcomes]:
+        """Return the next point, or else the confirmation. Only the search asks Optuna and the compiler."""
+        if self._is_searching(outcomes):
+            point = self._next_point(self._costs(outcomes))
+            if point:
+                return [Trial(point, _SEARCH_ROUND)]
+        return self._confirming_trials(outcomes)
+
+    def known_trials(self, outcomes: Outcomes) -> list[Trial]:
+        if self._is_searching(outcomes):
+            return []
+        return self._confirming_trials(outcomes)
+
+    def is_finished(self, outcomes: Outcomes) -> bool:
+        # A search that has budget left is never the end: if no point is left, the confirmation comes next.
+        return not self._is_searching(outcomes) and not self._confirming_trials(outcomes)
+
+    def most_chip_hours(self) -> float | None:
+        return self._tune.chip_hours
+
+    def deliver(self, run: StoredRun, listener: Listener, keep_existing: bool = False) -> None:
+        """Write the winner's recipe, if the tuning has confirmed a gain."""
+        variants = run.variants()
+        outcomes = {}
+        for key, trial in begun_trials(run, variants).items():
+            summary = final_summary(run, trial)
+            if summary:
+                outcomes[key] = summary
+        stored = stored_conclusion(run, outcomes)
+        if stored:
+            findings = stored.conclusion.findings
+        else:
+            findings = self.conclusion(outcomes, self.comparisons(_sides(variants, outcomes))).findings
+        if findings["gain"]:
+            winner = variants[findings["winner"]["variant"]]
+            write_winner(run.record, winner, findings["recipe"]["name"], listener, keep_existing)
+
+    def _is_searching(self, outcomes: Outcomes) -> bool:
+        if _confirmation(outcomes):
+            return False
+        if any(summary.state == "cancelled" for summary in outcomes.values()):
+            return False
+        return self._affords(outcomes, 1 + 2 * self.record.repeats)
+
+    def _confirming_trials(self, outcomes: Outcomes) -> list[Trial]:
+        first_round = _SEARCH_ROUND + 1
+        best = self._best(outcomes)
+        if best is None:
+            # No point has succeeded. One trial tells whether the recipe itself runs.
+            if _confirmation(outcomes) or not self._affords(outcomes, 1):
+                return []
+            return [Trial(self._base, first_round)]
+        for round_number in range(first_round, first_round + self.record.repeats):
+            pair = in_rounds(self.record.id, [self._base, best], [round_number])
+            missing = without_outcome(pair, outcomes)
+            if missing:
                 return missing if self._affords(outcomes, len(missing)) else []
-            if any(breaks(outcomes[trial.variant.name, number]) for trial in pair):
+            if any(failed_by_itself(outcomes[trial.variant.name, round_number]) for trial in pair):
                 break
         return []
 
@@ -106,29 +151,29 @@ class Tuning(Strategy):
     def conclusion(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison]) -> Conclusion:
         findings: dict[str, Any] = {"gain": False, "winner": None, "recipe": None, "trials": len(outcomes)}
         findings["chip_hours"] = sum(map(self._chip_hours, outcomes.values()))
-        if self.next_trials(outcomes):
-            return Conclusion(True, ["The tuning has not finished."], findings)
+        if not self.is_finished(outcomes):
+            return _sentence("The tuning has not finished.", findings, ok=True)
         best, tried = self._best(outcomes), len(self._costs(outcomes))
         if not best:
-            return Conclusion(False, [f"No gain: of {counted(tried, 'point')} tried, none succeeded."], findings)
+            return _sentence(f"No gain: of {counted(tried, 'point')} tried, none succeeded.", findings, ok=False)
         comparison = comparisons.get(best.name)
         subject = f"{best.name}, the best of {tried} tried,"
-        if any(breaks(it) for (_, number), it in outcomes.items() if number > _SEARCH_ROUND):
-            return Conclusion(False, [f"No gain is claimed: a trial failed while {subject} was confirmed."], findings)
+        if any(failed_by_itself(it) for (_, number), it in outcomes.items() if number > _SEARCH_ROUND):
+            return _sentence(f"No gain is claimed: a trial failed while {subject} was confirmed.", findings, ok=False)
         confirming = sum(it.state == "succeeded" for (_, number), it in outcomes.items() if number > _SEARCH_ROUND)
         if not comparison or comparison.ci95[0] is None or confirming < 2 * self.record.repeats:
-            return Conclusion(False, [f"No gain is claimed: too few trials could confirm {best.name}."], findings)
+            return _sentence(f"No gain is claimed: too few trials could confirm {best.name}.", findings, ok=False)
         low, high = (f"{(bound or 1) - 1:+.1%}" for bound in comparison.ci95)
         change = f"{(comparison.ratio or 1) - 1:+.1%} chip time on fresh trials (95% interval {low} to {high})"
         if comparison.verdict != "faster":
-            return Conclusion(True, [f"No real gain: {subject} takes {change}. Keep the recipe as it is."], findings)
-        recipe = recipe_for(best, f"{self.record.name}-tuned", self._options["run_keys"])
+            return _sentence(f"No real gain: {subject} takes {change}. Keep the recipe as it is.", findings, ok=True)
+        recipe = recipe_for(best, f"{self.record.name}-tuned", self.options["run_keys"])
         findings |= {"gain": True, "winner": {"variant": best.name, "settings": best.axes}, "recipe": recipe}
-        return Conclusion(True, [f"A gain: {subject} takes {change}.", *_described(best, comparison)], findings)
+        return _gain(f"A gain: {subject} takes {change}.", best, comparison, findings)
 
     @cached_property
     def _screen(self) -> Screen:
-        return Screen(self._base, self._tune.use_compiler, self._options["libtpu"])
+        return Screen(self._base, self._tune.use_compiler, self.options["libtpu"])
 
     def _next_point(self, costs: Mapping[int, float]) -> Variant | None:
         known, refusals = [it.facts() for it in (self._base, *map(self._variant, costs))], list[str]()
@@ -181,8 +226,37 @@ def _budget(tune: Tune) -> int:
     return tune.trials or (_MOST_TRIALS if tune.chip_hours else DEFAULT_TRIALS)
 
 
-def _described(winner: Variant, comparison: Comparison) -> Iterator[str]:
-    for name, value in winner.axes.items():
-        yield f"  {name}: {'left out' if value is None else str(value).lower() if isinstance(value, bool) else value}"
+def _confirmation(outcomes: Outcomes) -> list[Summary]:
+    """Return the finished trials that came after the search."""
+    return [summary for summary in outcomes.values() if summary.round > _SEARCH_ROUND]
+
+
+def _sides(variants: Mapping[str, Variant], outcomes: Outcomes) -> dict[str, VariantTrials]:
+    sides = {}
+    for name, variant in variants.items():
+        trials = [outcomes[key] for key in sorted(outcomes) if key[0] == name]
+        sides[name] = VariantTrials(variant, trials)
+    return sides
+
+
+def _sentence(text: str, findings: dict[str, Any], *, ok: bool) -> Conclusion:
+    return Conclusion(ok=ok, statements=(Statement(text=text),), summary=(text,), findings=findings)
+
+
+def _gain(text: str, winner: Variant, comparison: Comparison, findings: dict[str, Any]) -> Conclusion:
+    choices = tuple(f"{name}: {_value_text(value)}" for name, value in winner.axes.items())
+    statements = [Statement(text=text, items=choices)]
+    summary = [text, *(f"{choice}." for choice in choices)]
     if comparison.loss_departs:
-        yield "Its loss departs from the baseline's. Make sure that this is expected before you use it."
+        caution = "Its loss departs from the baseline's. Make sure that this is expected before you use it."
+        statements.append(Statement(text=caution))
+        summary.append(caution)
+    return Conclusion(ok=True, statements=tuple(statements), summary=tuple(summary), findings=findings)
+
+
+def _value_text(value: Any) -> str:
+    if value is None:
+        return "left out"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value)

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from benchmarks.errors import InputError
+from benchmarks.loop.conclusion import stored_conclusion
 from benchmarks.loop.images import ImageWatch
 from benchmarks.loop.progress import Progress
 from benchmarks.loop.recorder import Recorder
-from benchmarks.loop.strategy import Strategy
+from benchmarks.loop.strategy import Strategy, without_outcome
 from benchmarks.loop.submitter import Submitter
 from benchmarks.loop.watchdog import Watchdog
 from benchmarks.measure.goodput import last_heard
@@ -55,6 +56,10 @@ class Driver:
         self._start_anew([key for key, summary in self.outcomes.items() if summary.state != "succeeded"])
 
     def next_trials(self) -> list[Trial]:
+        if self._cancelled and self.strategy.adaptive:  # Only the trials that have begun are left to stop.
+            return without_outcome(self._begun.values(), self.outcomes)
+        if stored_conclusion(self.run, self.outcomes):  # It holds even if this version would search further.
+            return []
         wanted = self.strategy.next_trials(self.outcomes)
         return [self._begun.get((trial.variant.name, trial.round), trial) for trial in wanted]
 

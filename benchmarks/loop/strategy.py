@@ -1,57 +1,123 @@
 """A plain run and the experiments differ only in which trials they ask for next, and in what they conclude."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any, ClassVar
 
-from benchmarks.measure.objectives import health_lines, is_watched, objectives_of
+from benchmarks.listener import Listener
+from benchmarks.loop.conclusion import Conclusion, Statement
+from benchmarks.measure.objectives import Objective, health_lines, is_watched, objectives_of
 from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.trials import Trial, in_rounds
-from benchmarks.store.records import RunRecord
+from benchmarks.spec.recipe import Settings
+from benchmarks.store.records import RunRecord, Summary
+from benchmarks.store.runs import StoredRun
 from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
 
-@dataclass(frozen=True)
-class Conclusion:
-    ok: bool
-    answer: Sequence[str] = ()
-    findings: Mapping[str, Any] = field(default_factory=dict)
-
-
 class Strategy:
-    """A fixed number of rounds. Every method is a pure function of the record and the outcomes, so any run resumes."""
+    """This strategy runs a fixed number of rounds. Each experiment is a subclass.
 
-    adaptive = False
+    A strategy keeps no state of its own, so any run can be resumed from its record and its outcomes. Only
+    `next_trials` and `deliver` may start a process or touch a file. The other methods are called to read a run, so
+    they must be quick and pure.
+    """
+
+    adaptive: ClassVar[bool] = False
     """Whether later trials depend on earlier ones, so that the plan cannot be sent whole."""
+    tracked: ClassVar[bool] = True
+    """Whether history follows the run. It cannot if the strategy makes up variants, since their names then do not
+    mean the same from one run to the next."""
+    amendable: ClassVar[tuple[str, ...]] = ()
+    """The options of the experiment that may change when its command is repeated. They affect no finished trial."""
 
     def __init__(self, record: RunRecord) -> None:
         self.record = record
+        self.options: Mapping[str, Any] = {}
+        if record.experiment:
+            self.options = record.experiment.options
+
+    @classmethod
+    def of(cls, record: RunRecord) -> "Strategy":
+        """Return the strategy for a run of this kind. A kind that has several classes chooses one here."""
+        return cls(record)
+
+    def check_resumable(self) -> None:
+        """Raise InputError if this version cannot start further trials of the run."""
 
     def next_trials(self, outcomes: Outcomes) -> list[Trial]:
-        """Unfinished trials that can run now, in order. The run is over when there are none."""
-        trials = in_rounds(self.record.id, self.record.variants, range(1, self.record.repeats + 1))
-        return [trial for trial in trials if (trial.variant.name, trial.round) not in outcomes]
+        """Return the unfinished trials that can run now, in order. The run is over when there are none.
+
+        This may ask an optimiser or a compiler, so only code that is about to run the trials calls it.
+        """
+        return self.known_trials(outcomes)
+
+    def known_trials(self, outcomes: Outcomes) -> list[Trial]:
+        """Return the next trials, as far as they follow from the record and the outcomes alone."""
+        rounds = range(1, self.record.repeats + 1)
+        return without_outcome(in_rounds(self.record.id, self.record.variants, rounds), outcomes)
+
+    def is_finished(self, outcomes: Outcomes) -> bool:
+        """Return whether `next_trials` would return nothing."""
+        return not self.known_trials(outcomes)
 
     def most_trials(self) -> int:
+        """Return the greatest number of trials that the run can take."""
         return len(self.record.variants) * self.record.repeats
 
+    def most_chip_hours(self) -> float | None:
+        """Return the run's budget of chip-hours, if it has one."""
+        return None
+
     def comparisons(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
-        """By variant. Bonferroni's correction keeps the chance of any false verdict in the run to 5%."""
-        pairs = {name: (side, sides[side.variant.baseline]) for name, side in sides.items() if side.variant.baseline}
-        rules = Rules(FALSE_VERDICT_RATE / max(len(pairs), 1), self.record.margin, self.record.loss_tolerance)
-        return {name: compare(side, baseline, rules) for name, (side, baseline) in pairs.items()}
+        """Compare each variant with its baseline, and return the comparisons by the variant's name."""
+        compared = [side for side in sides.values() if side.variant.baseline]
+        # Bonferroni's correction keeps the chance of any false verdict in the run to 5%.
+        rules = self.rules(FALSE_VERDICT_RATE / max(len(compared), 1))
+        comparisons = {}
+        for side in compared:
+            assert side.variant.baseline
+            comparisons[side.variant.name] = compare(side, sides[side.variant.baseline], rules)
+        return comparisons
+
+    def rules(self, false_verdict_rate: float) -> Rules:
+        """Return the run's rules for one comparison."""
+        return Rules(false_verdict_rate, self.record.margin, self.record.loss_tolerance)
 
     def conclusion(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison]) -> Conclusion:
+        """Return the run's answer so far. For a plain run, that is the health of its long trials."""
         settings = {variant.name: variant.settings for variant in self.record.variants}
-        watched = [
-            (summary, settings[name])
-            for (name, _), summary in sorted(outcomes.items())
-            if name in settings and is_watched(summary, settings[name])
-        ]
-        objectives = [objective for trial in watched for objective in objectives_of(*trial)]
-        return Conclusion(
-            ok=all(it.state == "succeeded" for it in outcomes.values()) and all(it.met for it in objectives),
-            answer=[line for trial in watched for line in health_lines(*trial)],
-            findings={"objectives": list(map(asdict, objectives))} if objectives else {},
-        )
+        statements: list[Statement] = []
+        objectives: list[Objective] = []
+        for (name, _), summary in sorted(outcomes.items()):
+            if name in settings and is_watched(summary, settings[name]):
+                statements += health_statements(summary, settings[name])
+                objectives += objectives_of(summary, settings[name])
+
+        findings = {}
+        if objectives:
+            findings["objectives"] = [asdict(objective) for objective in objectives]
+        all_succeeded = all(summary.state == "succeeded" for summary in outcomes.values())
+        all_met = all(objective.met for objective in objectives)
+        return Conclusion(ok=all_succeeded and all_met, statements=tuple(statements), findings=findings)
+
+    def deliver(self, run: StoredRun, listener: Listener, keep_existing: bool = False) -> None:
+        """Write the files that the run is meant to produce, once it has ended. Most strategies have none.
+
+        With `keep_existing`, a file that is already there is left as it is.
+        """
+
+
+def without_outcome(trials: Iterable[Trial], outcomes: Outcomes) -> list[Trial]:
+    """Return those of the trials that have not finished."""
+    return [trial for trial in trials if (trial.variant.name, trial.round) not in outcomes]
+
+
+def health_statements(summary: Summary, settings: Settings) -> list[Statement]:
+    """Return the statement on a trial's health, or nothing if the trial has no goodput yet."""
+    lines = list(health_lines(summary, settings))
+    if not lines:
+        return []
+    details = tuple(line.lstrip() for line in lines[1:])
+    return [Statement(text=lines[0], items=details)]

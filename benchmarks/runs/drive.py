@@ -14,6 +14,7 @@ from benchmarks.loop.driver import Driver
 from benchmarks.loop.progress import Progress
 from benchmarks.planning.plan import Plan
 from benchmarks.planning.trials import Trial, workload_for
+from benchmarks.runs.read import store_conclusion
 from benchmarks.runs.start import blockers, keep_sources, same_run, sources
 from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.variant import Variant
@@ -83,6 +84,8 @@ def resume(run: StoredRun, progress: Progress, how: How, secrets: Secrets | None
             f"The run {run.record.id} uses {', '.join(run.record.unknown_settings)}, which this slicebench does not "
             "know. Upgrade slicebench to resume it."
         )
+    if how.retry_failed or not run.is_cancelled():
+        strategy_for(run.record).check_resumable()
     with one_try_per_install(), Lease(run) as lease, open_backend(run.record, how, run.source) as backend:
         driver = Driver(run, strategy_for(run.record), backend, lease, secrets, progress)
         if how.retry_failed:
@@ -184,6 +187,7 @@ def _drive(driver: Driver, progress: Progress, how: How) -> None:
         driver.send_all()
     else:
         driver.drive()
+    store_conclusion(driver.run)
 
 
 def _announcement(run: StoredRun, trials: Sequence[Trial], most: int, how: How) -> str:

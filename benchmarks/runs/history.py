@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from benchmarks.errors import InputError
+from benchmarks.experiments import strategy_class
 from benchmarks.runs.read import RunState
 from benchmarks.runs.result import STAND_IN_NOTE
 from benchmarks.spec.variant import Variant
@@ -17,8 +18,6 @@ from benchmarks.verdicts.trends import ChangePoint, Point, Trend
 from xla_flags.spelling import did_you_mean
 
 _ACCEPTED = "accepted.json"
-_SEARCHES = ("ablate", "bisect", "tune")
-"""These make up their variants, so a name does not mean the same from one run to the next."""
 
 
 class History:
@@ -150,4 +149,4 @@ def accept(run: StoredRun) -> None:
 
 
 def is_tracked(record: RunRecord) -> bool:
-    return not (record.experiment and record.experiment.kind in _SEARCHES)
+    return strategy_class(record).tracked

@@ -51,13 +51,13 @@ def drive_tick(store: Store, template: RunRecord, schedule: str, run_id: str, pr
     shelf = RecordFolder(store.objects, f"schedules/{schedule}")
 
     def take_turn() -> None:
-        if (run := store.find(run_id)) and not RunState(run).unfinished:
+        if (run := store.find(run_id)) and RunState(run).is_finished:
             return _drive(run, progress)
         with Lease(shelf) as lease:
             number = max(shelf.numbers("turns"), default=0)
             latest = shelf.read(numbered("turns", number), ScheduledRun)
             if not latest or latest.run != run_id:
-                if latest and (earlier := store.find(latest.run)) and RunState(earlier).unfinished:
+                if latest and (earlier := store.find(latest.run)) and not RunState(earlier).is_finished:
                     progress.say(f"The run {latest.run} lost its supervisor. It goes first, unless cancelled.")
                     _drive(earlier, progress)
                     lease.check()

@@ -1,13 +1,19 @@
-"""A stored run's result, from its summaries. Steps are read only for trials that are still going."""
+"""This module reads a stored run's state and result.
+
+It reads summaries, and steps only for trials that are still going. It never asks a strategy for its next trials, since
+that may start a compiler or an optimiser.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from benchmarks.experiments import strategy_for
-from benchmarks.measure.objectives import health_lines, is_watched
+from benchmarks.loop.conclusion import Statement, StoredConclusion, evidence_digest, stored_conclusion
+from benchmarks.loop.strategy import health_statements, without_outcome
+from benchmarks.measure.objectives import is_watched
 from benchmarks.measure.outcomes import Key, begun_trials, final_summary, summary_so_far
+from benchmarks.planning.trials import Trial
 from benchmarks.runs.result import STAND_IN_NOTE, RunResult, VariantResult
-from benchmarks.spec.variant import Variant
 from benchmarks.store.lease import driver_of
 from benchmarks.store.records import Summary
 from benchmarks.store.runs import StoredRun
@@ -16,33 +22,60 @@ from benchmarks.verdicts.compare import VariantTrials
 
 
 class RunState:
-    """Where a run stands."""
+    """This class holds what the store says about a run at one moment."""
 
     def __init__(self, run: StoredRun) -> None:
-        self.run, self.strategy = run, strategy_for(run.record)
+        self.run = run
+        self.strategy = strategy_for(run.record)
         self.variants = run.variants()
         self.begun = begun_trials(run, self.variants)
-        summaries = {key: final_summary(run, trial) for key, trial in self.begun.items()}
-        self.outcomes = {key: summary for key, summary in summaries.items() if summary}
-        self.unfinished = self.strategy.next_trials(self.outcomes)
+        self.outcomes: dict[Key, Summary] = {}
+        for key, trial in self.begun.items():
+            summary = final_summary(run, trial)
+            if summary:
+                self.outcomes[key] = summary
+
+        self.stored = stored_conclusion(run, self.outcomes)
+        self.pending: list[Trial] = []
+        """The trials that are known to be left. An unfinished search may have none, so test `is_finished`."""
+        self.is_finished = True
+        if self.stored is None:
+            self.pending = self.strategy.known_trials(self.outcomes)
+            self.is_finished = not self.pending and self.strategy.is_finished(self.outcomes)
+        if not self.is_finished and not self.pending:
+            self.pending = without_outcome(self.begun.values(), self.outcomes)
 
     @property
     def state(self) -> str:
-        if self.unfinished and driver_of(self.run):
+        """Return running, cancelled, finished or unfinished."""
+        if not self.is_finished and driver_of(self.run):
             return "running"
         if self.run.is_cancelled():
             return "cancelled"
-        return "unfinished" if self.unfinished else "finished"
+        return "finished" if self.is_finished else "unfinished"
 
     def sides(self, trials: Mapping[Key, Summary] | None = None) -> dict[str, VariantTrials]:
-        """By variant; by default with the finished trials."""
-        variants: dict[str, Variant] = {**self.variants, **{it.variant.name: it.variant for it in self.unfinished}}
+        """Return `trials` grouped by the name of their variant. The default is the finished trials."""
+        if trials is None:
+            trials = self.outcomes
+        variants = dict(self.variants)
+        for trial in self.pending:
+            variants[trial.variant.name] = trial.variant
         by_variant: dict[str, list[Summary]] = {name: [] for name in variants}
-        for (name, _), summary in sorted((self.outcomes if trials is None else trials).items()):
+        for (name, _), summary in sorted(trials.items()):
             by_variant[name].append(summary)
         return {name: VariantTrials(variant, by_variant[name]) for name, variant in variants.items()}
 
+    def concluded(self, sides: Mapping[str, VariantTrials]) -> StoredConclusion:
+        """Return the stored conclusion. If there is none, the strategy draws one from the trials so far."""
+        if self.stored:
+            return self.stored
+        comparisons = self.strategy.comparisons(sides)
+        conclusion = self.strategy.conclusion(self.outcomes, comparisons)
+        return StoredConclusion(conclusion=conclusion, comparisons=comparisons)
+
     def overview(self) -> dict[str, Any]:
+        """Return the run's row in `slicebench list`."""
         record = self.run.record
         succeeded = sum(summary.state == "succeeded" for summary in self.outcomes.values())
         return {
@@ -50,45 +83,79 @@ class RunState:
             "recipe": record.name,
             "created": record.created,
             "state": self.state,
-            "trials": len(self.outcomes) + len(self.unfinished),
+            "trials": len(self.outcomes) + len(self.pending),
             "succeeded": succeeded,
             "failed": len(self.outcomes) - succeeded,
         }
 
 
+def store_conclusion(run: StoredRun) -> None:
+    """Store the conclusion of a finished experiment. For any other run, or a second time, this does nothing."""
+    if run.record.experiment is None:
+        return
+    run_state = RunState(run)
+    if run_state.is_finished and run_state.stored is None:
+        digest = evidence_digest(run.record, run_state.outcomes)
+        run.add_conclusion(digest, run_state.concluded(run_state.sides()))
+
+
 def result_of(run: StoredRun) -> RunResult:
-    standing = RunState(run)
-    state, trials = standing.state, dict(standing.outcomes)
-    for trial in standing.unfinished:
-        key = (trial.variant.name, trial.round)
-        is_live = key in standing.begun and (state == "running" or not run.record.local)
-        pending = Summary(variant=trial.variant.name, round=trial.round, state="pending")
-        trials[key] = summary_so_far(run, standing.begun[key]) if is_live else pending
-    sides = standing.sides(trials)
-    comparisons = standing.strategy.comparisons(sides)
-    conclusion = standing.strategy.conclusion(standing.outcomes, comparisons)
+    """Return the run's result, whether it has finished or not."""
+    run_state = RunState(run)
+    state = run_state.state
+    sides = run_state.sides(_all_trials(run_state, state))
+    concluded = run_state.concluded(sides)
+    conclusion = concluded.conclusion
+
+    answer = conclusion.answer
+    summary = list(conclusion.summary)
+    health = list(_health_so_far(sides))
+    for statement in health:
+        answer += statement.lines()
+        if conclusion.summary:
+            summary.append(statement.text)
+
     return RunResult(
         run=run.record.id,
         recipe=run.record.name,
         created=run.record.created,
         state=state,
         ok=conclusion.ok and state != "cancelled",
-        variants=[VariantResult.of(side, comparisons.get(name)) for name, side in sides.items()],
+        variants=[VariantResult.of(side, concluded.comparisons.get(name)) for name, side in sides.items()],
         notes=[*_notes(sides), *_unknown_settings_note(run)],
-        answer=[*conclusion.answer, *_health_so_far(sides)],
-        findings=dict(conclusion.findings),
+        answer=answer,
+        findings=conclusion.findings,
+        statements=[*conclusion.statements, *health],
+        summary=summary,
+        effects=conclusion.effects,
     )
 
 
-def _health_so_far(sides: Mapping[str, VariantTrials]) -> Iterator[str]:
+def _all_trials(run_state: RunState, state: str) -> dict[Key, Summary]:
+    """Return the finished trials, and a summary so far of each pending one."""
+    run = run_state.run
+    # A local trial dies with its client. One on a cluster goes on.
+    may_be_live = state == "running" or not run.record.local
+    trials = dict(run_state.outcomes)
+    for trial in run_state.pending:
+        key = (trial.variant.name, trial.round)
+        if may_be_live and key in run_state.begun:
+            trials[key] = summary_so_far(run, run_state.begun[key])
+        else:
+            trials[key] = Summary(variant=trial.variant.name, round=trial.round, state="pending")
+    return trials
+
+
+def _health_so_far(sides: Mapping[str, VariantTrials]) -> Iterator[Statement]:
     for side in sides.values():
         for trial in side.trials:
             if trial.state in ("running", "queued") and is_watched(trial, side.variant.settings):
-                yield from health_lines(trial, side.variant.settings)
+                yield from health_statements(trial, side.variant.settings)
 
 
 def _unknown_settings_note(run: StoredRun) -> Iterator[str]:
-    if names := run.record.unknown_settings:
+    names = run.record.unknown_settings
+    if names:
         yield (
             f"This run uses {', '.join(names)}, which this slicebench does not know and has passed over. The version "
             f"that wrote it ({run.record.slicebench}) may judge it differently."
@@ -99,9 +166,11 @@ def _notes(sides: Mapping[str, VariantTrials]) -> Iterator[str]:
     if any(side.variant.stand_in for side in sides.values()):
         yield STAND_IN_NOTE
     for name, side in sides.items():
-        if len({trial.images["trainer"] for trial in side.trials if "trainer" in trial.images}) > 1:
+        builds = {trial.images["trainer"] for trial in side.trials if "trainer" in trial.images}
+        if len(builds) > 1:
             yield f"The trials of {name} ran different builds of its image. Pin the image by its digest."
-        if gaps := sum(trial.gaps for trial in side.trials):
+        gaps = sum(trial.gaps for trial in side.trials)
+        if gaps:
             yield f"The logs of {name} have {counted(gaps, 'gap')}, so some steps may be missing."
         if any((trial.mfu or 0) > 1 for trial in side.trials):
             yield f"The MFU of {name} is against the chip's bf16 peak. Above 100%, it ran in fewer bits or miscounts."

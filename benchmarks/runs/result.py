@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import Field
 
+from benchmarks.loop.conclusion import Effect, Statement
 from benchmarks.record import Record
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Summary
@@ -76,6 +77,12 @@ class RunResult(Record):
     """An experiment's conclusion, in sentences."""
     findings: dict[str, Any] = Field(default_factory=dict, exclude=True)
     """The same as data. In JSON, these keys stand at the top level."""
+    statements: Sequence[Statement] = Field(default=(), exclude=True)
+    """The lines of `answer`, as sentences and the lists that belong to them."""
+    summary: Sequence[str] = Field(default=(), exclude=True)
+    """Whole sentences with which a report on an experiment opens. It is empty where the verdicts are the answer."""
+    effects: Sequence[Effect] = Field(default=(), exclude=True)
+    """The table of an ablation, with the largest effect first. It is empty for any other run."""
 
     def as_json(self) -> dict[str, Any]:
         return {**self.model_dump(mode="json"), **self.findings}

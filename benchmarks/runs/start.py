@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.errors import InputError
-from benchmarks.experiments import strategy_for
+from benchmarks.experiments import strategy_class, strategy_for
 from benchmarks.planning.plan import Plan
 from benchmarks.planning.trials import workload_for
 from benchmarks.runs.snapshots import TAKEN
@@ -26,8 +26,6 @@ from runner.jobset import Manifest, jobset
 from runner.names import slug
 
 _COMPARED_ON_RESUME = ("name", "repeats", "margin", "loss_tolerance", "max_parallel", "max_chips")
-_AMENDABLE = ("max_trials", "libtpu", "output")
-"""Options of an experiment that bear on no trial that has run."""
 
 
 def new_record(
@@ -118,7 +116,8 @@ def same_run(store: Store, record: RunRecord) -> StoredRun | None:
 
 
 def _amendable(record: RunRecord) -> dict[str, Any]:
-    return {key: value for key, value in _experiment_of(record).items() if key in _AMENDABLE}
+    amendable = strategy_class(record).amendable
+    return {key: value for key, value in _experiment_of(record).items() if key in amendable}
 
 
 def _experiment_of(record: RunRecord) -> dict[str, Any]:
@@ -131,7 +130,7 @@ def _changes(old: RunRecord, new: RunRecord) -> Iterator[str]:
             yield f"{key} was {getattr(old, key)}, and is now {getattr(new, key)}"
     old_options, new_options = _experiment_of(old), _experiment_of(new)
     for key in {**old_options, **new_options}:
-        if key not in _AMENDABLE and old_options.get(key) != new_options.get(key):
+        if key not in strategy_class(new).amendable and old_options.get(key) != new_options.get(key):
             yield f"the experiment's `{key}` differs"
     before, after = ({it.name: it for it in record.variants} for record in (old, new))
     if before.keys() != after.keys():

@@ -140,6 +140,17 @@ class StoredRun(RecordFolder):
             amended = experiment.model_copy(update={"options": experiment.options | latest.options})
             self.record = self.record.model_copy(update={"experiment": amended})
 
+    def add_conclusion(self, digest: str, conclusion: Versioned) -> None:
+        """Store a conclusion under the digest of what it was drawn from. The first one for a digest stays."""
+        self.write(f"conclusions/{digest}.json", conclusion)
+
+    def conclusion(self, digest: str, kind: type[R]) -> R | None:
+        """Return the conclusion with this digest. A damaged one counts as missing, since it can be drawn again."""
+        try:
+            return self.read(f"conclusions/{digest}.json", kind)
+        except Damaged:
+            return None
+
     def source(self, sha256: str) -> bytes:
         return _read_source(self.objects, sha256)
 

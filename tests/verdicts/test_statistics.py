@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks.experiments.sequential import looks
+from benchmarks.experiments.sequential import decision_rounds
 from benchmarks.store.records import Summary
 from benchmarks.verdicts.compare import Rules, VariantTrials, compare
 from benchmarks.verdicts.intervals import Interval, cost_ratio
@@ -78,8 +78,8 @@ def test_a_three_percent_effect_is_found():
 
 @given(st.integers(3, 10_000))
 def test_the_looks_spend_the_false_verdict_rate_once(most):
-    assert sum(looks(most).values()) == pytest.approx(1)
-    assert (min(looks(most)), max(looks(most))) == (3, most)
+    assert sum(decision_rounds(most).values()) == pytest.approx(1)
+    assert (min(decision_rounds(most)), max(decision_rounds(most))) == (3, most)
 
 
 def test_auto_keeps_the_false_verdict_rate():
@@ -94,14 +94,14 @@ def test_auto_stops_each_variant_at_the_interval_that_it_reports():
     costs = {it: {n: s.step_time_s for (name, n), s in run.outcomes.items() if name == it} for it in run.variants}
     assert len(costs[large]) == len(costs[broken]) == 3 < len(costs[small]) == len(costs[base]) < 30
     for name in (large, small):
-        alpha = 0.05 / 3 * looks(30)[len(costs[name])]
+        alpha = 0.05 / 3 * decision_rounds(30)[len(costs[name])]
         assert run.comparisons[name].ci95 == cost_ratio(costs[name], costs[base], alpha).bounds
         assert run.comparisons[name].verdict == "slower"
     resumed = simulate(record, lambda variant: truth[variant.axes["env.N"]], fresh_client=True)
     assert resumed.outcomes == run.outcomes
 
 
-def test_auto_gives_no_verdict_between_its_looks():
+def test_auto_gives_no_verdict_between_its_decision_rounds():
     run = simulate(record_of(repeats="auto", matrix={"env.N": [1, 2]}), lambda variant: variant.axes["env.N"], noise=0)
     run.outcomes = {key: summary for key, summary in run.outcomes.items() if summary.round <= 2}
     [comparison] = run.comparisons.values()
