@@ -11,7 +11,7 @@ test% test bench: export TPU_SKIP_MDS_QUERY = 1
 test% test bench: export NO_GCE_CHECK = true
 
 .PHONY: run install test lint test-cluster test-install test-libtpu test-gcs test-browser test-maxtext \
-	collect-libtpu cluster-up cluster-down bench pins
+	collect-libtpu cluster-up cluster-down bench keys pins
 
 run: .venv/installed
 	@$(BIN)/python -m benchmarks.recipes.pw_mcjax_benchmark_recipe $(ARGS)
@@ -47,6 +47,9 @@ bench: .venv/installed-dev .venv/xpk/bin/xpk
 	$(TESTBED) run -- $(BIN)/python -m bench.speed
 	$(BIN)/python bench/log_intake.py
 	$(BIN)/python bench/listing.py
+
+keys: .venv/installed
+	$(BIN)/python -m docs.list_keys
 
 pins:
 	uv pip compile --universal --python-version 3.11 --extra dev --no-header --no-annotate pyproject.toml -o constraints.txt

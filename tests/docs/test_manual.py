@@ -21,11 +21,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def blocks(language):
     pattern = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
-    return [
-        pytest.param(text, id=f"{page.name}-{n}")
-        for page in PAGES
-        for n, text in enumerate(pattern.findall(page.read_text()))
-    ]
+    cases = []
+    for page in PAGES:
+        for number, text in enumerate(pattern.findall(page.read_text())):
+            cases.append(pytest.param(text, id=f"{page.name}-{number}"))
+    return cases
 
 
 def commands(group=slicebench, path=()):
@@ -38,7 +38,8 @@ def check_command_lines(text):
     """Each `slicebench ...` line names a real command, and only options that it has."""
     lines = re.findall(r"^\s*slicebench (.*)", text.replace("\\\n", " "), re.MULTILINE)
     for line in lines:
-        command, words = slicebench, shlex.split(re.split(r" [>|] ", line)[0], comments=True)
+        command = slicebench
+        words = shlex.split(re.split(r" [>|] ", line)[0], comments=True)
         while isinstance(command, click.Group) and not words[0].startswith("-"):
             command = command.get_command(None, words.pop(0))
             assert command, line
@@ -51,7 +52,7 @@ def test_every_help_has_an_example_that_parses(cli):
         assert check_command_lines(cli(*path, "--help").stdout.partition("Example")[2]), path
 
 
-@pytest.mark.parametrize("text", [it for it in blocks("sh") if re.search(r"(?m)^slicebench ", it.values[0])])
+@pytest.mark.parametrize("text", [case for case in blocks("sh") if re.search(r"(?m)^slicebench ", case.values[0])])
 def test_command_lines_in_the_manual_parse(cli, text):
     for name, value in re.findall(r'(?m)^(\w+)="(.*)"$', text):
         text = text.replace(f"${name}", value)
@@ -78,11 +79,12 @@ def test_links_lead_somewhere(page):
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_every_recipe_key_is_in_the_manual():
-    manual = "".join(page.read_text() for page in PAGES)
+    """The generated list has them all, so it does not count."""
+    manual = "".join(page.read_text() for page in PAGES if page.name != "keys.md")
     assert [key for key in Recipe.model_fields if not re.search(rf"`{key}\b|^{key}:", manual, re.MULTILINE)] == []
 
 
