@@ -1,15 +1,14 @@
 """Which compiler checks a variant, and whether it is the one that the run would use."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
 from benchmarks.checks.compiler import runs_on_this_machine
 from benchmarks.errors import InputError
 from benchmarks.spec.variant import Variant, target_of
-from benchmarks.store.objects import READERS
 from benchmarks.store.runs import Store, StoredRun
+from benchmarks.store.scan import scan
 from xla_flags.compilers import libtpu_of_build
 
 _MOST_RUNS = 50
@@ -100,17 +99,11 @@ def _may_have_moved(variant: Variant) -> bool:
 
 def _latest_runs(store: Store) -> list[StoredRun]:
     """A generated id holds its time, which saves reading the older ones."""
-
-    def found(run_id: str) -> StoredRun | None:
-        with suppress(InputError):  # a damaged run tells nothing
-            return store.find(run_id)
-        return None
-
     times = {run_id: re.findall(r"\d{8}-\d{6}", run_id) for run_id in store.run_ids()}
     dated = sorted(filter(times.get, times), key=times.__getitem__)[-_MOST_RUNS:]
-    with ThreadPoolExecutor(READERS) as pool:
-        runs = filter(None, pool.map(found, [*dated, *(run_id for run_id in times if not times[run_id])]))
-    return [run for run in sorted(runs, key=lambda run: -run.record.created)[:_MOST_RUNS] if not run.record.local]
+    undated = [run_id for run_id in times if not times[run_id]]
+    runs = scan(store, lambda run: run, [*dated, *undated]).found
+    return [run for run in reversed(runs[-_MOST_RUNS:]) if not run.record.local]
 
 
 def _logged_in(run: StoredRun, image: str, wanted: set[str]) -> Logged | None:

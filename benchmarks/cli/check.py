@@ -1,4 +1,4 @@
-"""`check`."""
+"""The `check` command finds what would fail, without a cluster or an accelerator."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from benchmarks.checks.flags import CompilerChecks
-from benchmarks.checks.model import TIME_LIMIT_S, Compiled, compile_model
-from benchmarks.checks.plan import Checked, check_plan
+from benchmarks.checks.model import TIME_LIMIT_S
+from benchmarks.checks.plan import Checked
 from benchmarks.checks.unchecked import Unchecked, unchecked_summaries
-from benchmarks.cli.base import FAILED, Command, print_json, say
+from benchmarks.cli.base import FAILED, Command, print_json
+from benchmarks.cli.messages import Terminal
 from benchmarks.cli.options import (
     PATH,
     ab_option,
@@ -20,11 +20,8 @@ from benchmarks.cli.options import (
     request_from,
     store_option,
 )
-from benchmarks.planning.plan import make_plan
-from benchmarks.runs.snapshots import with_snapshots
-from benchmarks.spec.variant import Variant
+from benchmarks.runs.check import LONGEST_COMPILE_TIME_LIMIT_S, CheckOptions, check_request
 from benchmarks.text import counted, printable
-from xla_flags.compilers import one_try_per_install
 
 _MOST_NAMES = 4
 
@@ -37,11 +34,24 @@ _MOST_NAMES = 4
 @click.option("--compile", "with_model", is_flag=True, help="Compile the model too, and report its memory per chip.")
 @click.option("--python", type=PATH, metavar="PATH", help="For --compile: a Python that has MaxText.")
 @click.option(
-    "--compile-time-limit", type=click.IntRange(1, 10**6), default=TIME_LIMIT_S, metavar="SECONDS", show_default=True
+    "--compile-time-limit",
+    type=click.IntRange(1, LONGEST_COMPILE_TIME_LIMIT_S),
+    default=TIME_LIMIT_S,
+    metavar="SECONDS",
+    show_default=True,
 )
 @store_option
 @json_option
-def check(recipe: str, **options: Any) -> None:
+def check(
+    recipe: str,
+    libtpu: str | None,
+    with_model: bool,
+    python: str | None,
+    compile_time_limit: int,
+    store: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
     """Find what would fail, with the real compilers and no cluster or accelerator.
 
     The exit status is 1 if a variant would fail, or if one of its checks could not be made.
@@ -50,42 +60,43 @@ def check(recipe: str, **options: Any) -> None:
     Example:
       slicebench check llama_pw_vs_mcjax --libtpu 0.0.53.3
     """
-    if options["python"] and not options["with_model"]:
+    if python and not with_model:
         raise click.UsageError("--python is for --compile. Add that, or leave it out.")
-    plan = with_snapshots(make_plan(request_from(recipe, options)))
-
-    def compiled(variant: Variant, libtpu: str | None) -> Compiled:
-        return compile_model(variant, plan.secrets, libtpu, options["python"], options["compile_time_limit"])
-
-    compilers = CompilerChecks(options["libtpu"], options["store"], say)
-    with one_try_per_install():
-        variants = list(check_plan(plan, compilers, say, compiled if options["with_model"] else None))
-    if options["as_json"]:
-        print_json({"variants": [it.model_dump(mode="json") for it in variants]})
+    check_options = CheckOptions(libtpu, store, with_model, python, compile_time_limit)
+    result = check_request(request_from(recipe, options), check_options, Terminal())
+    if as_json:
+        print_json(result.as_json())
     else:
-        click.echo(printable("\n".join(_lines(variants))))
-    if not all(it.ok for it in variants):
+        click.echo(printable("\n".join(_lines(result.variants))))
+    if not result.ok:
         sys.exit(FAILED)
 
 
 def _lines(variants: Sequence[Checked]) -> Iterator[str]:
-    """Variants with the same findings share a paragraph."""
-    alike: dict[object, list[Checked]] = {}
+    by_findings: dict[object, list[Checked]] = {}
     for variant in variants:
-        alike.setdefault(tuple(variant.findings), []).append(variant)
-    for group in alike.values():
-        for variant in group[:_MOST_NAMES]:
-            yield f"{variant.name}: {'ok' if variant.ok else 'not ok'}"
-            yield from (f"  {line}" for line in variant.checks)
-        if len(group) > _MOST_NAMES:
-            yield f"and {len(group) - _MOST_NAMES:,} more variants with the same findings, which --json lists"
-        summarized = [unchecked.finding for unchecked in group[0].unchecked]
-        for finding in group[0].findings:
-            if finding not in summarized:
-                yield f"{finding.severity.capitalize()}: {finding.message}".replace("\n", "\n  ")
+        by_findings.setdefault(tuple(variant.findings), []).append(variant)
+    for group in by_findings.values():
+        yield from _paragraph(group)
         yield ""
     yield from _unchecked_lines(variants)
-    yield f"{sum(it.ok for it in variants):,} of {counted(len(variants), 'variant')} ok."
+    passed = sum(variant.ok for variant in variants)
+    yield f"{passed:,} of {counted(len(variants), 'variant')} ok."
+
+
+def _paragraph(group: Sequence[Checked]) -> Iterator[str]:
+    """Yield the lines for variants that have the same findings."""
+    for variant in group[:_MOST_NAMES]:
+        yield f"{variant.name}: {'ok' if variant.ok else 'not ok'}"
+        for line in variant.checks:
+            yield f"  {line}"
+    if len(group) > _MOST_NAMES:
+        yield f"and {len(group) - _MOST_NAMES:,} more variants with the same findings, which --json lists"
+    shown_at_the_end = [unchecked.finding for unchecked in group[0].unchecked]
+    for finding in group[0].findings:
+        if finding not in shown_at_the_end:
+            message = finding.message.replace("\n", "\n  ")
+            yield f"{finding.severity.capitalize()}: {message}"
 
 
 def _unchecked_lines(variants: Sequence[Checked]) -> Iterator[str]:

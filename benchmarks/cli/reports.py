@@ -1,28 +1,27 @@
-"""Commands that take stored runs elsewhere."""
-
-from pathlib import Path
+"""The `report` and `export` commands write stored runs in other formats."""
 
 import click
 
-from benchmarks.cli.base import Command, print_json, say
+from benchmarks.cli.base import Command, print_json
+from benchmarks.cli.messages import Terminal
 from benchmarks.cli.options import PATH, json_option, run_argument, store_option
 from benchmarks.errors import InputError
 from benchmarks.reports.bigquery import TABLE, export_to_bigquery
 from benchmarks.reports.content import report_of
 from benchmarks.reports.exports import FORMATS
+from benchmarks.reports.files import REPORT_FORMATS, format_of, write_file
 from benchmarks.reports.markdown import as_markdown
 from benchmarks.reports.terminal import print_lines
+from benchmarks.runs.listing import choose_runs
 from benchmarks.store.runs import Store, StoredRun
 from benchmarks.text import counted
 
-_SUFFIXES = {".md": "markdown", ".markdown": "markdown", ".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
-_SUFFIXES |= {".xml": "junit", ".html": "html", ".htm": "html"}
 _STANDARD_OUTPUT = "-"
 
 
 @click.command(cls=Command)
 @run_argument
-@click.option("--format", "kind", type=click.Choice(["html", "markdown"]), help="[default: by FILE's suffix, or html]")
+@click.option("--format", "kind", type=click.Choice(REPORT_FORMATS), help="[default: by FILE's suffix, or html]")
 @click.option(
     "-o", "--output", type=PATH, metavar="FILE", help="- is standard output.  [default: RUN.html; for Markdown, -]"
 )
@@ -36,15 +35,16 @@ def report(run_id: str, kind: str | None, output: str | None, store: str | None,
       slicebench report nightly-42
       slicebench report nightly-42 --format markdown | gh pr comment --body-file -
     """
-    kind = kind or _kind_of(output, ["html", "markdown"])
+    kind = kind or format_of(output, REPORT_FORMATS)
     content = report_of(Store(store), run_id)
     if kind == "html":
-        from benchmarks.reports.page import as_html
+        from benchmarks.reports.page import as_html  # Only the page needs the slow chart library.
 
-        text, output = as_html(content), output or f"{run_id}.html"
+        text = as_html(content)
+        output = output or f"{run_id}.html"
     else:
         text = as_markdown(content)
-    _deliver(text, output, as_json, {"run": run_id, "answer": content.answer})
+    _print_or_write(text, output, as_json, {"run": run_id, "answer": content.answer})
 
 
 @click.command(cls=Command)
@@ -75,42 +75,37 @@ def export(
         raise InputError("--bigquery writes no file. Leave out --format and --output, or export twice.")
     if bigquery is not None and not (run_ids or recipe):
         raise InputError("Name the runs to send to BigQuery, or give --recipe.")
-    runs = _chosen(Store(store), run_ids, recipe)
-    ids = [run.record.id for run in runs]
-    if bigquery is None:
-        return _deliver(FORMATS[kind or _kind_of(output, list(FORMATS))](runs), output, as_json, {"runs": ids})
-    project, _, dataset = bigquery.rpartition("." if "." in bigquery else ":")
-    added, table = sum(export_to_bigquery(run, project, dataset) for run in runs), f"{project}.{dataset}.{TABLE}"
+    runs = choose_runs(Store(store), run_ids, recipe, Terminal())
+    if bigquery is not None:
+        _send_to_bigquery(runs, bigquery, as_json)
+        return
+    kind = kind or format_of(output, list(FORMATS))
+    text = FORMATS[kind](runs)
+    _print_or_write(text, output, as_json, {"runs": [run.record.id for run in runs]})
+
+
+def _send_to_bigquery(runs: list[StoredRun], destination: str, as_json: bool) -> None:
+    separator = "." if "." in destination else ":"
+    project, _, dataset = destination.rpartition(separator)
+    rows_added = 0
+    for run in runs:
+        rows_added += export_to_bigquery(run, project, dataset)
+    table = f"{project}.{dataset}.{TABLE}"
     if as_json:
-        return print_json({"runs": ids, "table": table, "rows_added": added})
-    return print_lines([f"Added {counted(added, 'row')} to {table}, which now has every finished trial."])
+        print_json({"runs": [run.record.id for run in runs], "table": table, "rows_added": rows_added})
+    else:
+        print_lines([f"Added {counted(rows_added, 'row')} to {table}, which now has every finished trial."])
 
 
-def _chosen(store: Store, run_ids: tuple[str, ...], recipe: str | None) -> list[StoredRun]:
-    runs = [store.open(run_id) for run_id in dict.fromkeys(run_ids)]
-    for run_id in store.run_ids() if recipe or not run_ids else ():
-        try:
-            if run_id not in run_ids and (run := store.find(run_id)) and recipe in (None, run.record.name):
-                runs.append(run)
-        except InputError as error:
-            say(f"Warning: {error}")
-    if not runs:
-        raise InputError(f"There are no such runs in {store.place}. See `slicebench list`, or give --store.")
-    return sorted(runs, key=lambda run: run.record.created)
-
-
-def _kind_of(output: str | None, kinds: list[str]) -> str:
-    suffix = Path(output or "").suffix.lower()
-    if suffix and _SUFFIXES.get(suffix) not in kinds:
-        raise InputError(f"The name {output} does not tell the format. Give --format: {', '.join(kinds)}.")
-    return _SUFFIXES.get(suffix, kinds[0])
-
-
-def _deliver(text: str, output: str | None, as_json: bool, about: dict[str, object]) -> None:
-    if output in (None, _STANDARD_OUTPUT):
-        return print_json({**about, "text": text}) if as_json else click.echo(text.encode(), nl=False)
-    try:
-        Path(output).write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {output}: {error.strerror}. Give another --output.") from None
-    return print_json({**about, "file": output}) if as_json else print_lines([output])
+def _print_or_write(text: str, output: str | None, as_json: bool, other_json_keys: dict[str, object]) -> None:
+    if output is None or output == _STANDARD_OUTPUT:
+        if as_json:
+            print_json({**other_json_keys, "text": text})
+        else:
+            click.echo(text.encode(), nl=False)
+        return
+    write_file(output, text)
+    if as_json:
+        print_json({**other_json_keys, "file": output})
+    else:
+        print_lines([output])

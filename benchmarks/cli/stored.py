@@ -1,15 +1,15 @@
-"""Commands on stored runs."""
+"""These commands resume, cancel, show and list stored runs, and print their logs."""
 
 import json
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from benchmarks.cli.base import Command, print_json, say
 from benchmarks.cli.execution import finish, resumable
+from benchmarks.cli.messages import Terminal
 from benchmarks.cli.options import (
     in_cluster_options,
     is_in_cluster,
@@ -19,18 +19,15 @@ from benchmarks.cli.options import (
     store_option,
 )
 from benchmarks.cli.progress import Messages, watching
-from benchmarks.errors import InputError
 from benchmarks.experiments import strategy_for
-from benchmarks.measure.outcomes import begun_trials
 from benchmarks.reports.terminal import print_lines, print_result, print_table
 from benchmarks.runs import drive
+from benchmarks.runs.listing import RunOverview, list_overviews
+from benchmarks.runs.logs import choose_trials, stored_lines
 from benchmarks.runs.read import RunState, result_of
 from benchmarks.spec.secrets import Secrets
-from benchmarks.store.objects import READERS
 from benchmarks.store.runs import Store, StoredRun
 from runner.errors import Unreachable, WorkloadError
-from runner.events import LEAD, Exited
-from xla_flags.spelling import did_you_mean
 
 
 @click.command(cls=Command)
@@ -94,11 +91,14 @@ def show(run_id: str, store: str | None, as_json: bool) -> None:
     run = Store(store).open(run_id)
     result = result_of(run)
     print_result(result, as_json)
-    if result.state == "unfinished":
-        say("No client is driving this run, so this is as far as it was recorded.")
-        on_this_machine = "`resume` starts an interrupted trial anew, and `cancel` keeps what it had measured."
-        say(on_this_machine if run.record.local else _news_from_the_cluster(run))
-        say(f"Go on with: slicebench resume {run.as_arguments}")
+    if result.state != "unfinished":
+        return
+    say("No client is driving this run, so this is as far as it was recorded.")
+    if run.record.local:
+        say("`resume` starts an interrupted trial anew, and `cancel` keeps what it had measured.")
+    else:
+        say(_news_from_the_cluster(run))
+    say(f"Go on with: slicebench resume {run.as_arguments}")
 
 
 def _news_from_the_cluster(run: StoredRun) -> str:
@@ -106,7 +106,8 @@ def _news_from_the_cluster(run: StoredRun) -> str:
         counts = drive.workloads_by_status(run.record)
     except (Unreachable, WorkloadError) as error:
         return f"Its cluster could not be asked for news: {error}"
-    return f"Its workloads on the cluster now: {', '.join(f'{n} {status}' for status, n in counts.items()) or 'none'}."
+    workloads = ", ".join(f"{count} {status}" for status, count in counts.items())
+    return f"Its workloads on the cluster now: {workloads or 'none'}."
 
 
 @click.command("list", cls=Command)
@@ -120,27 +121,23 @@ def list_runs(recipe: str | None, store: str | None, as_json: bool) -> None:
     Example:
       slicebench list --recipe nightly
     """
-    place = Store(store)
-
-    def overview(run_id: str) -> dict[str, Any] | None:
-        try:
-            if (run := place.find(run_id)) and recipe in (None, run.record.name):
-                return RunState(run).overview()
-        except InputError as error:
-            say(f"Warning: {error}")
-        return None
-
-    with ThreadPoolExecutor(READERS if "://" in place.place else 1) as pool:
-        rows = list(filter(None, pool.map(overview, place.run_ids())))
-    rows.sort(key=lambda row: row["created"])
+    opened_store = Store(store)
+    overviews = list_overviews(opened_store, recipe, Terminal())
     if as_json:
-        print_json({"runs": rows})
-    elif rows:
-        for row in rows:
-            row["created"] = time.strftime("%Y-%m-%d %H:%M", time.localtime(row["created"]))
-        print_table(list(rows[0]), (list(row.values()) for row in rows), ("trials", "succeeded", "failed"))
+        print_json({"runs": [overview.model_dump(mode="json") for overview in overviews]})
+    elif overviews:
+        _print_overviews(overviews)
     else:
-        say(f"There are no such runs in {place.place}.")
+        say(f"There are no such runs in {opened_store.place}.")
+
+
+def _print_overviews(overviews: Sequence[RunOverview]) -> None:
+    rows = []
+    for run in overviews:
+        created = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.created))
+        rows.append((run.run, run.recipe, created, run.state, run.trials, run.succeeded, run.failed))
+    counts = ("trials", "succeeded", "failed")
+    print_table(("run", "recipe", "created", "state", *counts), rows, counts)
 
 
 @click.command(cls=Command)
@@ -159,25 +156,11 @@ def logs(run_id: str, variant: str | None, wanted_round: int | None, store: str 
       slicebench logs nightly-42 mcjax --round 2
     """
     run = Store(store).open(run_id)
-    variants = run.variants()
-    if variant is not None and variant not in variants:
-        raise InputError(
-            f"The run has no variant {variant}.{did_you_mean(variant, variants)} It has {'; '.join(variants)}."
-        )
-    for (name, number), trial in sorted(begun_trials(run, variants).items()):
-        if variant in (None, name) and wanted_round in (None, number):
-            lines = _stored_lines(run, trial.id)
-            if as_json:
-                keys = ("variant", "round", "attempt", "source", "line")
-                print_lines(json.dumps(dict(zip(keys, (name, number, *it), strict=True))) for it in lines)
-            else:
-                print_lines([f"== {trial}"])
-                print_lines(f"{attempt} {source} | {line}" for attempt, source, line in lines)
-
-
-def _stored_lines(run: StoredRun, trial_id: str) -> Iterator[tuple[int, str, str]]:
-    for chunk in filter(None, run.trial(trial_id).chunks()):
-        yield from ((log.attempt, log.source, line) for log in chunk.logs for line in log.lines)
-        if not run.record.local:  # on a cluster, all but the first trainer are stored only as they fail
-            exits = (it for it in chunk.happenings if isinstance(it, Exited) and it.source != LEAD)
-            yield from ((it.attempt, it.source, line) for it in exits for line in it.tail)
+    for trial in choose_trials(run, variant, wanted_round):
+        lines = stored_lines(run, trial)
+        if as_json:
+            about_trial = {"variant": trial.variant.name, "round": trial.round}
+            print_lines(json.dumps(about_trial | line._asdict()) for line in lines)
+        else:
+            print_lines([f"== {trial}"])
+            print_lines(f"{attempt} {source} | {line}" for attempt, source, line in lines)

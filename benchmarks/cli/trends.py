@@ -1,4 +1,4 @@
-"""Commands that look across runs."""
+"""The `history` and `compare` commands set runs against each other."""
 
 import shlex
 import sys
@@ -8,11 +8,12 @@ from collections.abc import Iterator
 import click
 
 from benchmarks.cli.base import FAILED, Command, print_json, say
+from benchmarks.cli.messages import Terminal
 from benchmarks.cli.options import json_option, store_option
 from benchmarks.errors import InputError
 from benchmarks.reports.terminal import comparison_lines, interval_cells, print_lines, print_table
-from benchmarks.runs.compare_runs import RunComparison
-from benchmarks.runs.history import History, accept, history_of
+from benchmarks.runs.compare_runs import RunComparison, compare_runs
+from benchmarks.runs.history import History, HistoryResult, accept_run
 from benchmarks.store.runs import Store
 from benchmarks.text import counted, figure
 from benchmarks.verdicts.change_points import LASTING
@@ -34,29 +35,24 @@ def history(name: str, gate: bool, accepted: str | None, last: int, store: str |
     Example:
       slicebench history nightly --gate
     """
-    place = Store(store)
+    opened_store = Store(store)
     if accepted:
-        run = place.open(accepted)
-        if run.record.name != name:
-            raise InputError(f"The run {accepted} is of the recipe {run.record.name}. Accept a run of {name}.")
-        accept(run)
-    found = history_of(place, name)
-    regressions = found.regressions()
+        accept_run(opened_store, name, accepted)
+    past = History(opened_store, name)
+    result = past.result()
     if as_json:
-        print_json(found.as_json())
+        print_json(result.as_json())
     else:
-        _print_runs(found, last)
-        print_lines(_findings(found, regressions))
-    if gate and regressions:
-        if found.latest and all(side.measured for side in found.latest.sides().values()):
-            words = ["slicebench", "history", name, "--accept", found.latest.run.record.id]
-            say(f"If this is meant to be, accept it: {shlex.join([*words, *(['--store', store] if store else [])])}")
+        _print_runs(result, last, with_variant_names=len(past.trends) > 1)
+        print_lines(_findings(result))
+    if not gate:
+        return
+    if result.regressions:
+        _suggest_accepting(past, store)
         sys.exit(FAILED)
-    if gate and found.may_miss_the_latest:
-        raise InputError(
-            f"The gate cannot pass, since a run that cannot be read may be the latest of {name}. Upgrade slicebench "
-            "if a newer one wrote it, or else delete that run."
-        )
+    obstacle = past.why_gate_cannot_judge()
+    if obstacle:
+        raise InputError(obstacle)
 
 
 @click.command(cls=Command)
@@ -73,45 +69,78 @@ def compare(baseline: str, other: str, store: str | None, as_json: bool) -> None
     Example:
       slicebench compare nightly-41 nightly-42
     """
-    result = RunComparison.of(Store(store), baseline, other)
-    for warning in result.warnings:
-        say(f"Warning: {warning}")
+    result = compare_runs(Store(store), baseline, other, Terminal())
     if as_json:
-        return print_json(result.model_dump(mode="json"))
-    compared = [(it, it.vs_baseline) for it in result.variants if it.vs_baseline]
-    print_lines([f"Run {result.run} against {result.baseline_run}", ""])
-    rows = ((it.name, vs.baseline, figure(it.step_time_s), *interval_cells(vs)) for it, vs in compared)
-    print_table(("variant", "baseline", "step (s)", "ratio", "95% interval", "verdict"), rows, ("step (s)", "ratio"))
-    return print_lines(line for it, vs in compared for line in ("", *comparison_lines(it.name, vs)))
+        print_json(result.as_json())
+    else:
+        _print_comparison(result)
 
 
-def _print_runs(history: History, last: int) -> None:
-    shifts = {(it.run, it.variant): f"{it.ratio - 1:+.1%}" for it in history.change_points()}
+def _print_comparison(result: RunComparison) -> None:
     rows = []
-    for run in list(history.overviews())[-last:]:
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(run["created"]))
-        cells = [run["run"], when, run["state"], f"{run['succeeded']}/{run['trials']}"]
-        for variant in run["variants"] or [{"name": None, "step_time_s": None}]:
-            name = variant["name"] if len(history.trends) > 1 else None
-            rows.append([*cells, name, figure(variant["step_time_s"]), shifts.get((run["run"], variant["name"]))])
-            cells = [""] * len(cells)
-    shown = f", the last {last} shown" if len(history.runs) > last else ""
-    print_lines([f"{history.name}: {counted(len(history.runs), 'run')}{shown}", ""])
+    details = []
+    for variant in result.variants:
+        comparison = variant.vs_baseline
+        if comparison is None:
+            continue
+        rows.append((variant.name, comparison.baseline, figure(variant.step_time_s), *interval_cells(comparison)))
+        details.append("")
+        details += comparison_lines(variant.name, comparison)
+    print_lines([f"Run {result.run} against {result.baseline_run}", ""])
+    print_table(("variant", "baseline", "step (s)", "ratio", "95% interval", "verdict"), rows, ("step (s)", "ratio"))
+    print_lines(details)
+
+
+def _suggest_accepting(past: History, store: str | None) -> None:
+    if past.judged_run_id is None or not past.can_accept:
+        return
+    words = ["slicebench", "history", past.name, "--accept", past.judged_run_id]
+    if store:
+        words += ["--store", store]
+    say(f"If this is meant to be, accept it: {shlex.join(words)}")
+
+
+def _print_runs(result: HistoryResult, last: int, with_variant_names: bool) -> None:
+    shifts = {(point.run, point.variant): f"{point.ratio - 1:+.1%}" for point in result.change_points}
+    rows: list[list[str | None]] = []
+    for run in result.runs[-last:]:
+        created = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.created))
+        run_cells = [run.run, created, run.state, f"{run.succeeded}/{run.trials}"]
+        if not run.variants:
+            rows.append([*run_cells, None, None, None])
+        for variant in run.variants:
+            name = variant.name if with_variant_names else None
+            shift = shifts.get((run.run, variant.name))
+            rows.append([*run_cells, name, figure(variant.step_time_s), shift])
+            run_cells = [""] * len(run_cells)  # Only a run's first row names the run.
+    title = f"{result.recipe}: {counted(len(result.runs), 'run')}"
+    if len(result.runs) > last:
+        title += f", the last {last} shown"
+    print_lines([title, ""])
     print_table(("run", "created", "state", "trials", "variant", "step (s)", "shift"), rows, ("step (s)", "shift"))
 
 
-def _findings(history: History, regressions: list[str]) -> Iterator[str]:
-    change_points = history.change_points()
-    for point in change_points:
-        yield from ("", str(point))
-        yield from (f"  {it.what}: {_shown(it.baseline)} -> {_shown(it.variant)}" for it in point.differences)
+def _findings(result: HistoryResult) -> Iterator[str]:
+    for point in result.change_points:
+        yield ""
+        yield str(point)
+        for difference in point.differences:
+            yield f"  {difference.what}: {_shown(difference.baseline)} -> {_shown(difference.variant)}"
         if not point.differences:
             yield f"  Nothing recorded differs from the run {point.previous_run}."
-    if not change_points:
-        too_few = f" It takes {LASTING} runs on each side to find one." if len(history.runs) < 2 * LASTING else ""
-        yield from ("", f"No lasting shift.{too_few}")
-    for paragraph in (history.notes(), [f"Regression: {it}" for it in regressions]):
-        yield from ("", *paragraph) if paragraph else ()
+    if not result.change_points:
+        yield ""
+        if len(result.runs) < 2 * LASTING:
+            yield f"No lasting shift. It takes {LASTING} runs on each side to find one."
+        else:
+            yield "No lasting shift."
+    if result.notes:
+        yield ""
+        yield from result.notes
+    if result.regressions:
+        yield ""
+        for sentence in result.regressions:
+            yield f"Regression: {sentence}"
 
 
 def _shown(value: object) -> object:

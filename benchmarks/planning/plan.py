@@ -21,6 +21,7 @@ from xla_flags import Edit
 
 ENOUGH_REPEATS = 5
 """With 1% of noise between trials, this many repeats find a 3% effect nine times in ten."""
+UNNAMED_RECIPE = "recipe"
 _KEYS_THAT_CHOOSE_VARIANTS = {"framework", "accelerator", "model", "trainer", "matrix"}
 
 
@@ -54,7 +55,7 @@ def make_plan(request: Request) -> Plan:
 
     data = merged(layer.data for layer in layers)
     recipe = validated({key: value for key, value in data.items() if key in Recipe.model_fields}, Recipe)
-    name = recipe.name or "recipe"
+    name = recipe.name or UNNAMED_RECIPE
     secrets = Secrets()
     resolver = Resolver(name, definitions, secrets, request.use_site_cluster)
     variants = list(_resolve_cells(request, overrides, matrix.cells(axes, exclusions), resolver))

@@ -1,18 +1,22 @@
-"""A recipe's runs over time, from their summaries."""
+"""Follows a recipe's runs over time, and judges whether the latest is a regression. It reads only summaries."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
+
+from pydantic import Field
 
 from benchmarks.errors import InputError
 from benchmarks.experiments import strategy_class
+from benchmarks.record import Record
+from benchmarks.runs.listing import RunOverview
 from benchmarks.runs.read import RunState
 from benchmarks.runs.result import STAND_IN_NOTE
 from benchmarks.spec.variant import Variant
-from benchmarks.store.objects import READERS
-from benchmarks.store.records import RunRecord, Versioned
+from benchmarks.store.records import RunRecord, Summary, Versioned
 from benchmarks.store.runs import Store, StoredRun
+from benchmarks.store.scan import scan
 from benchmarks.verdicts.change_points import LASTING
 from benchmarks.verdicts.trends import ChangePoint, Point, Trend
 from xla_flags.spelling import did_you_mean
@@ -20,133 +24,240 @@ from xla_flags.spelling import did_you_mean
 _ACCEPTED = "accepted.json"
 
 
+class MeasuredVariant(Record):
+    name: str
+    step_time_s: float
+
+
+class PastRun(RunOverview):
+    variants: Sequence[MeasuredVariant]
+    """The variants that have a trial that succeeded."""
+
+
+class HistoryResult(Record):
+    """A recipe's runs over time, and the gate's judgement of the latest."""
+
+    recipe: str
+    runs: Sequence[PastRun]
+    """The oldest is first."""
+    change_points: Sequence[ChangePoint]
+    regressions: Sequence[str]
+    """A sentence for each variant of the latest run that is slower than it was, or that failed."""
+    notes: Sequence[str]
+    ok: bool = Field(exclude=True)
+    """The gate passes: there is no regression, and no run that cannot be read may be the latest."""
+
+    def as_json(self) -> dict[str, Any]:
+        """Return what `slicebench history --json` prints."""
+        return self.model_dump(mode="json")
+
+
+@dataclass(frozen=True)
+class _TrackedRun:
+    record: RunRecord
+    state: RunState
+    variant_names: set[str]
+    points: list[Point]
+    """One for each variant that has a trial that succeeded."""
+
+
 class History:
+    """The runs of one recipe, and the trend of each of its variants."""
+
     def __init__(self, store: Store, name: str, until: RunRecord | None = None) -> None:
-        """With `until`, as it was when that run was the latest."""
-        self.name, self.other_names = name, set[str]()
-        self._unreadable, self._accepted = list[str](), set[str]()
-        self._unreadable_times: list[float] = []
-        with ThreadPoolExecutor(READERS if "://" in store.place else 1) as pool:
-            found = pool.map(lambda run_id: self._standing(store, run_id, until), store.run_ids())
-            self.runs = sorted(filter(None, found), key=lambda it: it.run.record.created)
-        points: dict[str, list[Point]] = {}
-        self._points: dict[str, list[Point]] = {}
-        for standing in self.runs:
-            run = standing.run.record
-            sides = standing.sides()
-            measured = (side for side in sides.values() if side.measured)
-            self._points[run.id] = [Point(run.id, run.created, side, run.id in self._accepted) for side in measured]
-            for point in self._points[run.id]:
-                variant = point.side.variant
-                if variant.name not in points:  # an axis that comes or goes changes the names
-                    former = _former_name(variant, {name: it for name, it in points.items() if name not in sides})
-                    points[variant.name] = points.pop(former) if former else []
-                points[variant.name].append(point)
-        self.trends = {name: Trend(it, self.runs[-1].run.record.margin) for name, it in points.items()}
+        """With `until`, the history is as it was when that run was the latest."""
+        self.name = name
+        self._until = until
+        self._other_recipes: set[str] = set()
+        self._store = store
+        scanned = scan(store, self._read)
+        self._runs = scanned.found
+        self._unreadable = scanned.unreadable
+        self._judged = _last_not_cancelled(self._runs)
+        self.trends: dict[str, Trend] = {}
+        for variant_name, points in _series_by_variant(self._runs).items():
+            self.trends[variant_name] = Trend(points, self._runs[-1].record.margin)
 
     @property
-    def latest(self) -> RunState | None:
-        """The run that the gate judges: the last in which a trial ran to an end of its own."""
-        ran = (it for it in reversed(self.runs) if any(trial.state != "cancelled" for trial in it.outcomes.values()))
-        return next(ran, None)
+    def judged_run_id(self) -> str | None:
+        """The gate judges the last run that has a trial that ended without being cancelled."""
+        return self._judged.record.id if self._judged else None
 
     @property
-    def may_miss_the_latest(self) -> bool:
-        """A run that cannot be read may be a later one of this recipe."""
-        return any(not self.latest or created > self.latest.run.record.created for created in self._unreadable_times)
+    def can_accept(self) -> bool:
+        """Accepting the judged run passes the gate only if each of its variants was measured."""
+        if self._judged is None:
+            return False
+        return len(self._judged.points) == len(self._judged.variant_names)
 
-    def change_points(self) -> list[ChangePoint]:
-        order = {run_id: place for place, run_id in enumerate(self._points)}
-        return sorted(
-            (it for trend in self.trends.values() for it in trend.change_points()), key=lambda it: order[it.run]
+    def result(self) -> HistoryResult:
+        """Return all that the history shows. Raises InputError if the recipe has no run."""
+        if not self._runs:
+            suggestion = did_you_mean(self.name, self._other_recipes)
+            raise InputError(
+                f"There is no run of a recipe {self.name} in {self._store.place}.{suggestion} See `slicebench list`."
+            )
+        regressions = self.regressions()
+        return HistoryResult(
+            recipe=self.name,
+            runs=[_past_run(run) for run in self._runs],
+            change_points=self._change_points(),
+            regressions=regressions,
+            notes=self._notes(),
+            ok=not regressions and self.why_gate_cannot_judge() is None,
         )
 
     def regressions(self) -> list[str]:
-        """A sentence for each variant of the latest run that is slower than it was, or that failed outright."""
-        found = []
-        latest = self.latest
-        for name, side in latest.sides().items() if latest else ():
+        """Return a sentence for each variant of the judged run that is slower than it was, or that failed."""
+        if self._judged is None:
+            return []
+        sentences = []
+        for name, side in self._judged.state.sides().items():
             if side.measured:
-                found.append(self.trends[name].regression())
-            elif latest and any(trial.state != "cancelled" for trial in side.trials):
-                found.append(f"{name} has no trial that succeeded in the run {latest.run.record.id}.")
-        return [sentence for sentence in found if sentence]
+                sentence = self.trends[name].regression()
+                if sentence:
+                    sentences.append(sentence)
+            elif _any_not_cancelled(side.trials):
+                sentences.append(f"{name} has no trial that succeeded in the run {self._judged.record.id}.")
+        return sentences
 
-    def notes(self) -> list[str]:
-        stand_in = any(trend.variant.stand_in for trend in self.trends.values())
-        own = (note for trend in self.trends.values() for note in trend.notes())
-        latest = self._points[self.runs[-1].run.record.id] if len(self.runs) > LASTING else []
-        new = [name for it in latest if len(self.trends[name := it.side.variant.name].points) <= LASTING]
-        unjudged = [f"Too few runs have measured {'; '.join(new)} for the gate to go by."] * bool(new)
-        return [*own, *unjudged, *self._unreadable, *[STAND_IN_NOTE] * stand_in]
-
-    def overviews(self) -> Iterator[dict[str, Any]]:
-        for standing in self.runs:
-            points = self._points[standing.run.record.id]
-            variants = [{"name": it.side.variant.name, "step_time_s": it.step_time_s} for it in points]
-            yield {**standing.overview(), "variants": variants}
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "recipe": self.name,
-            "runs": list(self.overviews()),
-            "change_points": [it.model_dump(mode="json") for it in self.change_points()],
-            "regressions": self.regressions(),
-            "notes": self.notes(),
-        }
-
-    def _standing(self, store: Store, run_id: str, until: RunRecord | None) -> RunState | None:
-        try:
-            run = store.find(run_id)
-            if run and run.record.name != self.name:
-                self.other_names.add(run.record.name)
-            elif run and is_tracked(run.record) and (not until or run.record.created <= until.created):
-                standing = RunState(run)
-                if run.objects.read(f"{run.key}/{_ACCEPTED}") is not None:
-                    self._accepted.add(run_id)
-                return standing
-        except InputError as error:
-            self._unreadable.append(f"The run {run_id} is left out: {error}")
-            name, created = store.glance(run_id) or (self.name, math.inf)
-            if name == self.name:
-                self._unreadable_times.append(created)
+    def why_gate_cannot_judge(self) -> str | None:
+        """Return a message if a run that cannot be read may be a later run of this recipe than the judged one."""
+        for run_id in self._unreadable:
+            # If not even its recipe and its time can be read, assume the worst.
+            recipe, created = self._store.glance(run_id) or (self.name, math.inf)
+            if recipe != self.name:
+                continue
+            if self._judged is None or created > self._judged.record.created:
+                return (
+                    f"The gate cannot pass, since a run that cannot be read may be the latest of {self.name}. Upgrade "
+                    "slicebench if a newer one wrote it, or else delete that run."
+                )
         return None
 
+    def unreadable_notes(self) -> list[str]:
+        """Return a sentence for each run that is left out because it cannot be read."""
+        return [f"The run {run_id} is left out: {error}" for run_id, error in self._unreadable.items()]
 
-def _former_name(variant: Variant, gone: Mapping[str, Sequence[Point]]) -> str | None:
-    """Of the series that it goes on with. A run with --ab renames a series, and leaves a short one beside it."""
-    same_cell = [name for name, points in gone.items() if _is_same_cell(points[-1].side.variant, variant)]
-    same_name = [name for name, points in gone.items() if any(it.side.variant.name == variant.name for it in points)]
-    established = [name for name in same_cell if len(gone[name]) > LASTING]
-    return next((names[0] for names in (established, same_name, same_cell) if len(names) == 1), None)
+    def _change_points(self) -> list[ChangePoint]:
+        positions = {run.record.id: position for position, run in enumerate(self._runs)}
+        change_points: list[ChangePoint] = []
+        for trend in self.trends.values():
+            change_points += trend.change_points()
+        return sorted(change_points, key=lambda change_point: positions[change_point.run])
 
+    def _notes(self) -> list[str]:
+        notes: list[str] = []
+        for trend in self.trends.values():
+            notes += trend.notes()
+        new_variants = self._new_variants()
+        if new_variants:
+            notes.append(f"Too few runs have measured {'; '.join(new_variants)} for the gate to go by.")
+        notes += self.unreadable_notes()
+        if any(trend.variant.stand_in for trend in self.trends.values()):
+            notes.append(STAND_IN_NOTE)
+        return notes
 
-def _is_same_cell(one: Variant, other: Variant) -> bool:
-    """Whether they agree on every axis that either has; or, since an axis may hold named cases, on all else."""
-    ours, theirs = ({**it.facts(), **it.axes} for it in (one, other))
-    return all(ours.get(it) == theirs.get(it) for it in (*one.axes, *other.axes)) or one.facts() == other.facts()
+    def _new_variants(self) -> list[str]:
+        """Return the last run's variants that have too few runs to be judged, unless the whole recipe has too few."""
+        if len(self._runs) <= LASTING:
+            return []
+        names = [point.side.variant.name for point in self._runs[-1].points]
+        return [name for name in names if len(self.trends[name].points) <= LASTING]
 
-
-def history_of(store: Store, name: str) -> History:
-    history = History(store, name)
-    if not history.runs:
-        near = did_you_mean(name, history.other_names)
-        raise InputError(f"There is no run of a recipe {name} in {store.place}.{near} See `slicebench list`.")
-    return history
+    def _read(self, run: StoredRun) -> _TrackedRun | None:
+        record = run.record
+        if record.name != self.name:
+            self._other_recipes.add(record.name)
+            return None
+        if not is_tracked(record):
+            return None
+        if self._until and record.created > self._until.created:
+            return None
+        state = RunState(run)
+        is_accepted = run.objects.read(f"{run.key}/{_ACCEPTED}") is not None
+        sides = state.sides()
+        points = [Point(record.id, record.created, side, is_accepted) for side in sides.values() if side.measured]
+        return _TrackedRun(record, state, set(sides), points)
 
 
 def regression(store: Store, run_id: str) -> str | None:
-    """A sentence if this run fails the gate, judged by the runs of its recipe up to it."""
+    """Return why this run fails the gate, judged by the runs of its recipe up to it. Return None if it passes."""
     record = store.open(run_id).record
     history = History(store, record.name, until=record)
-    is_judged = history.latest and history.latest.run.record.id == run_id
-    return (" ".join(history.regressions()) or None) if is_judged else None
+    if history.judged_run_id != run_id:
+        return None
+    return " ".join(history.regressions()) or None
 
 
-def accept(run: StoredRun) -> None:
-    """From now on the gate takes this run's level as the one to keep to."""
+def accept_run(store: Store, recipe: str, run_id: str) -> None:
+    """Record that the gate is to compare later runs with this run's level."""
+    run = store.open(run_id)
+    if run.record.name != recipe:
+        raise InputError(f"The run {run_id} is of the recipe {run.record.name}. Accept a run of {recipe}.")
     run.write(_ACCEPTED, Versioned())
 
 
 def is_tracked(record: RunRecord) -> bool:
+    """Say whether a run belongs in a history. A search does not, since it makes up its variants' names."""
     return strategy_class(record).tracked
+
+
+def _past_run(run: _TrackedRun) -> PastRun:
+    variants = [MeasuredVariant(name=point.side.variant.name, step_time_s=point.step_time_s) for point in run.points]
+    return PastRun(**run.state.overview(), variants=variants)
+
+
+def _any_not_cancelled(trials: Sequence[Summary]) -> bool:
+    return any(trial.state != "cancelled" for trial in trials)
+
+
+def _last_not_cancelled(runs: Sequence[_TrackedRun]) -> _TrackedRun | None:
+    for run in reversed(runs):
+        if _any_not_cancelled(list(run.state.outcomes.values())):
+            return run
+    return None
+
+
+def _series_by_variant(runs: Sequence[_TrackedRun]) -> dict[str, list[Point]]:
+    """Return each variant's points, under the latest name that the variant had."""
+    series: dict[str, list[Point]] = {}
+    for run in runs:
+        for point in run.points:
+            variant = point.side.variant
+            if variant.name not in series:
+                ended = {name: points for name, points in series.items() if name not in run.variant_names}
+                former_name = _former_name(variant, ended)
+                series[variant.name] = series.pop(former_name) if former_name else []
+            series[variant.name].append(point)
+    return series
+
+
+def _former_name(variant: Variant, ended: Mapping[str, Sequence[Point]]) -> str | None:
+    """Return the name that this variant had in earlier runs, if an added or dropped axis renamed it.
+
+    `ended` holds the series whose names the variant's run does not have.
+    """
+    same_cell = []
+    same_name = []
+    for name, points in ended.items():
+        if _is_same_cell(points[-1].side.variant, variant):
+            same_cell.append(name)
+        if any(point.side.variant.name == variant.name for point in points):
+            same_name.append(name)
+    # A run with --ab renames a series and leaves a short one beside it, so a long series is preferred.
+    established = [name for name in same_cell if len(ended[name]) > LASTING]
+    for candidates in (established, same_name, same_cell):
+        if len(candidates) == 1:
+            return candidates[0]
+    return None
+
+
+def _is_same_cell(one: Variant, other: Variant) -> bool:
+    """Say whether two variants agree on every axis that either has, or else on every setting."""
+    values = {**one.facts(), **one.axes}
+    other_values = {**other.facts(), **other.axes}
+    if all(values.get(axis) == other_values.get(axis) for axis in (*one.axes, *other.axes)):
+        return True
+    # An axis may hold named cases, whose names match no setting.
+    return one.facts() == other.facts()

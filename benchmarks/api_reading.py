@@ -1,0 +1,214 @@
+"""The functions of the Python API that run no trial: `check`, `compare`, `history` and `report`."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any, Literal
+
+from benchmarks.catalogue import CatalogueError
+from benchmarks.checks.model import TIME_LIMIT_S
+from benchmarks.errors import InputError
+from benchmarks.listener import Listener
+from benchmarks.planning.plan import UNNAMED_RECIPE
+from benchmarks.planning.request import Request
+from benchmarks.reports.content import report_of
+from benchmarks.reports.files import REPORT_FORMATS, format_of, write_file
+from benchmarks.reports.markdown import as_markdown
+from benchmarks.runs.check import LONGEST_COMPILE_TIME_LIMIT_S, CheckOptions, CheckResult, check_request
+from benchmarks.runs.compare_runs import RunComparison, compare_runs
+from benchmarks.runs.history import History, HistoryResult, accept_run
+from benchmarks.runs.result import RunResult
+from benchmarks.spec.keys.flag_edits import option_edits
+from benchmarks.spec.layers import SUFFIXES, Layer, key_path, merged, nested, recipe_layers, site_layers
+from benchmarks.spec.recipe import Recipe
+from benchmarks.spec.validation import validated
+from benchmarks.store.runs import Store
+from runner.errors import WorkloadError
+from xla_flags import FlagError
+
+Place = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class RunReport:
+    """A run's report in both formats. A notebook shows it as the page."""
+
+    run: str
+    answer: str
+    """The report's first sentence."""
+    markdown: str = field(repr=False)
+    html: str = field(repr=False)
+    """A whole page that needs no other file."""
+    file: str | None = None
+    """The file that was written, if one was asked for."""
+
+    def _repr_html_(self) -> str:
+        # Outside a frame, the page's style sheet would restyle the whole notebook.
+        style = "width: 100%; height: 800px; border: 0"
+        return f'<iframe title="Report" sandbox="" style="{style}" srcdoc="{escape(self.html)}"></iframe>'
+
+
+def check(
+    recipe: Recipe | Place,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    add_xla_flags: Sequence[str] = (),
+    remove_xla_flags: Sequence[str] = (),
+    ab: bool = False,
+    libtpu: Place | None = None,
+    compile: bool = False,
+    python: Place | None = None,
+    compile_time_limit: float = TIME_LIMIT_S,
+    store: Place | None = None,
+) -> CheckResult:
+    """Find what would fail, as `slicebench check` does. If a variant would fail, the result's `ok` is false.
+
+    `settings` is `--set`. `libtpu` is a version or a path. `compile` compiles the model too, with the interpreter
+    `python`, and gives up on a variant after `compile_time_limit` seconds.
+    """
+    if python and not compile:
+        raise InputError("`python` is for compiling the model. Add compile=True, or leave it out.")
+    if not 0 < compile_time_limit <= LONGEST_COMPILE_TIME_LIMIT_S:
+        raise InputError(f"compile_time_limit must be above 0 and at most {LONGEST_COMPILE_TIME_LIMIT_S:,} seconds.")
+    options = CheckOptions(
+        libtpu=_as_text(libtpu),
+        store=_as_text(store),
+        with_model=compile,
+        python=_as_text(python),
+        compile_time_limit_s=compile_time_limit,
+    )
+    listener = _Logged()
+    with _as_input_errors():
+        request = _request(recipe, settings, add_xla_flags, remove_xla_flags, ab)
+        result = check_request(request, options, listener)
+    for warning in _distinct_warnings(result):
+        listener.warn(warning)
+    return result
+
+
+def compare(baseline: str | RunResult, run: str | RunResult, *, store: Place | None = None) -> RunComparison:
+    """Give verdicts on a run's variants against their counterparts in another run, as `slicebench compare` does.
+
+    Write "RUN:VARIANT" to choose one variant of either run.
+    """
+    return compare_runs(Store(store), _run_id(baseline), _run_id(run), _Logged())
+
+
+def history(
+    recipe: Recipe | Place, *, accept: str | RunResult | None = None, store: Place | None = None
+) -> HistoryResult:
+    """Return a recipe's runs over time. The result's `ok` is true where `slicebench history --gate` would pass.
+
+    A string is a recipe's name, unless it ends in .yaml, .yml or .json. `accept` first records in the store that
+    this run's step time is the one to keep to from now on.
+    """
+    name = _recipe_name(recipe)
+    opened_store = Store(store)
+    if accept is not None:
+        accept_run(opened_store, name, _run_id(accept))
+    past = History(opened_store, name)
+    listener = _Logged()
+    for note in past.unreadable_notes():
+        listener.warn(note)
+    result = past.result()
+    obstacle = past.why_gate_cannot_judge()
+    if obstacle:
+        listener.warn(obstacle)
+    return result
+
+
+def report(
+    run: str | RunResult,
+    *,
+    output: Place | None = None,
+    format: Literal["html", "markdown"] | None = None,
+    store: Place | None = None,
+) -> RunReport:
+    """Return a run's report, as `slicebench report` makes it.
+
+    A file is written only if `output` names one. Its format is `format`, or else follows its suffix.
+    """
+    from benchmarks.reports.page import as_html  # Only the page needs the slow chart library.
+
+    file = _as_text(output)
+    if format is not None and format not in REPORT_FORMATS:
+        raise InputError(f"There is no report format {format}. The formats are {' and '.join(REPORT_FORMATS)}.")
+    if format is not None and file is None:
+        raise InputError("`format` is for the file that `output` names. The result has both `html` and `markdown`.")
+    file_format = format or format_of(file, REPORT_FORMATS)
+    content = report_of(Store(store), _run_id(run))
+    result = RunReport(content.run, content.answer, as_markdown(content), as_html(content), file)
+    if file is not None:
+        write_file(file, result.html if file_format == "html" else result.markdown)
+    listener = _Logged()
+    for caution in content.cautions:
+        listener.warn(caution)
+    return result
+
+
+def _distinct_warnings(result: CheckResult) -> list[str]:
+    warnings = []
+    for variant in result.variants:
+        warnings += [finding.message for finding in variant.findings if finding.severity == "warning"]
+    return list(dict.fromkeys(warnings))
+
+
+def _recipe_name(recipe: Recipe | Place) -> str:
+    if isinstance(recipe, str) and not recipe.endswith(SUFFIXES):
+        return recipe
+    name = merged(layer.data for layer in recipe_layers(recipe)).get("name")
+    return validated({"name": name}, Recipe).name or UNNAMED_RECIPE
+
+
+def _run_id(run: str | RunResult) -> str:
+    if isinstance(run, RunResult):
+        return run.run
+    if not isinstance(run, str):
+        raise InputError(f"Give a run's id or its RunResult, not a value of type {type(run).__name__}.")
+    return run
+
+
+def _as_text(place: Place | None) -> str | None:
+    return None if place is None else os.fspath(place)
+
+
+@contextmanager
+def _as_input_errors() -> Iterator[None]:
+    """The lower packages have error classes of their own for bad input."""
+    try:
+        yield
+    except (CatalogueError, FlagError, WorkloadError) as error:
+        raise InputError(str(error)) from error
+
+
+class _Logged(Listener):
+    def warn(self, message: str) -> None:
+        logging.getLogger("slicebench").warning("%s", message)
+
+    def note(self, message: str) -> None:
+        logging.getLogger("slicebench").info("%s", message)
+
+    def say(self, message: str) -> None:
+        logging.getLogger("slicebench").info("%s", message)
+
+
+def _request(
+    recipe: Recipe | Place,
+    settings: Mapping[str, Any] | None,
+    add_xla_flags: Sequence[str],
+    remove_xla_flags: Sequence[str],
+    ab: bool,
+) -> Request:
+    overrides = []
+    for key, value in (settings or {}).items():
+        overrides.append(Layer(nested(key_path(key), value), f"settings[{key!r}]"))
+    if isinstance(add_xla_flags, str):
+        add_xla_flags = [add_xla_flags]
+    if isinstance(remove_xla_flags, str):
+        remove_xla_flags = [remove_xla_flags]
+    edits = list(option_edits("remove_xla_flags", "remove", remove_xla_flags))
+    edits += option_edits("add_xla_flags", "add", add_xla_flags)
+    return Request([*site_layers(), *recipe_layers(recipe)], overrides, edits, ab)
