@@ -1,13 +1,12 @@
-"""Help with writing recipes."""
+"""The `schema` and `init` commands help with writing recipes."""
 
 from pathlib import Path
 
 import click
 
 from benchmarks.cli.base import Command, print_json, say
-from benchmarks.errors import InputError
-from benchmarks.spec.layers import bundled_recipes
-from benchmarks.trainers.sections import whole_recipe_model
+from benchmarks.spec.starter import write_starter_recipe
+from benchmarks.trainers.sections import recipe_schema
 
 
 @click.command(cls=Command)
@@ -19,9 +18,7 @@ def schema() -> None:
     Example:
       slicebench schema > recipe.schema.json
     """
-    own_keys: dict[str, object] = {"^(x-|\\$schema)": {}}
-    dialect = "https://json-schema.org/draft/2020-12/schema"
-    print_json({"$schema": dialect, **whole_recipe_model().model_json_schema(), "patternProperties": own_keys})
+    print_json(recipe_schema())
 
 
 @click.command(cls=Command)
@@ -33,9 +30,5 @@ def init(file: Path) -> None:
     Example:
       slicebench init llama.yaml
     """
-    try:
-        with file.open("xb") as new:
-            new.write(bundled_recipes()["starter"].read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot write {file}: {error.strerror}. Name another file.") from None
+    write_starter_recipe(file)
     say(f"Wrote {file}. Try it with: slicebench run {file}")

@@ -1,22 +1,23 @@
-"""The `flags` group, with `list` and `explain`."""
+"""The `flags` group lists bundles and explains a recipe's flags. Its experiments are in experiments.py."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import click
 
-from benchmarks.cli.base import LazyGroup, print_json, say
+from benchmarks.cli.base import LazyGroup, print_json
+from benchmarks.cli.messages import Terminal
 from benchmarks.cli.options import ab_option, json_option, recipe_argument, recipe_options, request_from
-from benchmarks.errors import InputError
-from benchmarks.planning.definitions import Definitions
+from benchmarks.planning.flag_explanation import explain_flags, skipped_edits
+from benchmarks.planning.models_and_bundles import checked_definitions, choose_bundles
 from benchmarks.planning.plan import make_plan
 from benchmarks.reports.terminal import print_lines, print_table
 from benchmarks.spec.layers import recipe_layers, site_layers
-from benchmarks.spec.variant import Variant, target_of
+from benchmarks.spec.variant import Variant
 from runner.jobset.pods import CONTAINERS
-from xla_flags import Edit, find_bundle
-from xla_flags.bundles import fold
+from xla_flags import Bundle, PlacedFlag
+from xla_flags.routing import Channel, Role
 
 EXPERIMENTS = {name: f"cli.experiments:{name}" for name in ("ablate", "bisect", "tune")}
 
@@ -43,27 +44,29 @@ def list_bundles(names: tuple[str, ...], recipe: str | None, platform: str | Non
     Example:
       slicebench flags list host_offload
     """
-    definitions = Definitions([*site_layers(), *(recipe_layers(recipe) if recipe else ())])
-    if definitions.problems:
-        raise InputError(*definitions.problems)
-    known = definitions.bundles
-    chosen = [known.get(fold(name)) or find_bundle(name, known) for name in names] or known.values()
-    bundles = [bundle for bundle in chosen if not platform or platform in (bundle.platforms or [platform])]
+    layers = site_layers()
+    if recipe:
+        layers += recipe_layers(recipe)
+    definitions = checked_definitions(layers)
+    bundles = choose_bundles(definitions.bundles, names, platform)
     if as_json:
         print_json({"bundles": [asdict(bundle) for bundle in bundles]})
     elif names:
-        print_lines(line for it in bundles for line in (f"# {it.name}: {it.purpose}", *it.flags))
+        for bundle in bundles:
+            print_lines([f"# {bundle.name}: {bundle.purpose}", *bundle.flags])
     else:
-        rows = (
-            (
-                f"{it.name}={it.parameter}" if it.parameter else it.name,
-                " ".join(it.platforms) or "any",
-                len(it.flags if it.parameter else it.parsed()),
-                it.purpose,
-            )
-            for it in bundles
-        )
-        print_table(("bundle", "for", "flags", "purpose"), rows, ["flags"])
+        print_table(("bundle", "for", "flags", "purpose"), map(_row, bundles), ["flags"])
+
+
+def _row(bundle: Bundle) -> tuple[object, ...]:
+    if bundle.parameter:
+        name = f"{bundle.name}={bundle.parameter}"
+        flag_count = len(bundle.flags)  # They cannot be parsed until the parameter has a value.
+    else:
+        name = bundle.name
+        flag_count = len(bundle.parsed())
+    platforms = " ".join(bundle.platforms) or "any"
+    return name, platforms, flag_count, bundle.purpose
 
 
 @flags.command()
@@ -79,45 +82,39 @@ def explain(recipe: str, as_json: bool, **options: Any) -> None:
       slicebench flags explain llama.yaml --remove-xla-flag 'xla_sc_*'
     """
     plan = make_plan(request_from(recipe, options))
+    listener = Terminal()
     for warning in plan.warnings:
-        say(f"Warning: {warning}")
+        listener.warn(warning)
     if as_json:
-        print_json({"variants": [_as_json(variant) for variant in plan.variants]})
+        print_json({"variants": [explain_flags(variant) for variant in plan.variants]})
     else:
-        print_lines(line for variant in plan.variants for line in _explanation(variant))
-
-
-def _as_json(variant: Variant) -> dict[str, Any]:
-    return {
-        "name": variant.name,
-        "flags": [{**asdict(flag), "container": CONTAINERS[flag.role]} for flag in variant.flags.flags],
-        "removed": variant.flags.removed,
-        "skipped": list(_skipped(variant)),
-        "params": variant.settings.params,
-        "param_overrides": variant.param_notes,
-    }
+        for variant in plan.variants:
+            print_lines(_explanation(variant))
 
 
 def _explanation(variant: Variant) -> Iterator[str]:
-    placed = variant.flags.flags
-    yield f"{variant.name}:" if placed else f"{variant.name}: no flags"
-    width = max((len(flag.text) for flag in placed), default=0)
-    for role, channel in dict.fromkeys((flag.role, flag.channel) for flag in placed):
-        yield f"  {role} (container {CONTAINERS[role]}), in {channel}"
-        for flag in placed:
-            if (flag.role, flag.channel) == (role, channel):
-                yield f"    {flag.text:{width}}  {flag.source}"
-                yield from (f"      overrode {earlier}" for earlier in flag.overrode)
-    yield from (f"  removed from the {line}" for line in variant.flags.removed)
-    yield from (f"  skipped {line}" for line in _skipped(variant))
-    yield from (f"  param {note}" for note in variant.param_notes)
+    if variant.flags.flags:
+        yield f"{variant.name}:"
+        yield from _flag_lines(variant.flags.flags)
+    else:
+        yield f"{variant.name}: no flags"
+    for line in variant.flags.removed:
+        yield f"  removed from the {line}"
+    for line in skipped_edits(variant):
+        yield f"  skipped {line}"
+    for note in variant.param_notes:
+        yield f"  param {note}"
     yield ""
 
 
-def _skipped(variant: Variant) -> Iterator[str]:
-    def why(edit: Edit) -> str:
-        if edit.role and edit.role not in target_of(variant.settings).roles:
-            return f"this variant has no {edit.role}"
-        return "nothing matches it here" if edit.action.startswith("remove") else "this variant is not on Trainium"
-
-    return (f"`{edit}` ({edit.origin}): {why(edit)}" for edit in variant.flags.skipped)
+def _flag_lines(placed_flags: Sequence[PlacedFlag]) -> Iterator[str]:
+    by_destination: dict[tuple[Role, Channel], list[PlacedFlag]] = {}
+    for flag in placed_flags:
+        by_destination.setdefault((flag.role, flag.channel), []).append(flag)
+    width = max(len(flag.text) for flag in placed_flags)
+    for (role, channel), group in by_destination.items():
+        yield f"  {role} (container {CONTAINERS[role]}), in {channel}"
+        for flag in group:
+            yield f"    {flag.text:{width}}  {flag.source}"
+            for earlier in flag.overrode:
+                yield f"      overrode {earlier}"

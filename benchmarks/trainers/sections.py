@@ -39,6 +39,16 @@ def whole_recipe_model() -> type[Recipe]:
     return _with_sections(Recipe, tuple(trainer_names()))
 
 
+def recipe_schema() -> dict[str, Any]:
+    """Return the JSON Schema of a recipe's file."""
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **whole_recipe_model().model_json_schema(),
+        # A file may also have `$schema`, and `x-` keys that hold YAML anchors.
+        "patternProperties": {"^(x-|\\$schema)": {}},
+    }
+
+
 @cache
 def _with_sections(keys: type[Keys], names: tuple[str, ...]) -> type[Keys]:
     known_name: Any = Literal[names]
