@@ -1,9 +1,10 @@
-"""Checks MaxText's benchmark configs with the real libtpu, from an empty cache of results, and times each check.
+"""Check MaxText's benchmark configs with the real libtpu, from an empty cache of results, and time each check.
 
     python bench/compilers.py [VERSION ...]      (by default 0.0.53.3 and 0.0.42.1)
 
 Each config of the catalogue goes through `slicebench check`, and must be refused exactly where the static check warns
-that it will be. Fails on a disagreement, or above a limit. Times are of whole processes.
+that it will be. The script fails on a disagreement, or if a check is over its time limit. Times
+are of whole processes.
 """
 
 import json
@@ -14,66 +15,111 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from benchmarks.catalogue import Model, built_in_models
 from xla_flags import Target, resolve
 from xla_flags.compilers import find_libtpu
 from xla_flags.refusals import known_refusals
 
+DEFAULT_VERSIONS = ("0.0.53.3", "0.0.42.1")
 LIMITS_S = {"accepted": 10.0, "refused": 60.0, "cached": 1.0}
 ACCELERATORS = {"tpu-v5e": "v5litepod-16", "tpu-v5p": "v5p-16", "tpu-v6e": "v6e-16"}
 SLICEBENCH = Path(__file__).resolve().parents[1] / "slicebench.py"
 
 
+class Timing(NamedTuple):
+    wall_s: float
+    cpu_s: float
+
+
 def cpu_seconds() -> float:
+    """Return the CPU time of all child processes that have ended."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
 
-def check(model: Model, library: Path, folder: Path) -> tuple[dict, float, float]:
-    """Only the flags are the model's, so that no verdict depends on its mesh or on the params that it needs."""
-    flags = [flag.text for flag in resolve(model.edits, Target("tpu")).flags]
+def check(model: Model, flags: list[str], library: Path, folder: Path) -> tuple[dict[str, Any], Timing]:
+    """Run `slicebench check` on the model's flags, and return the variant's JSON and the time taken.
+
+    The recipe has only the flags, so that no verdict depends on the model's mesh or on the params that it needs.
+    """
     recipe = {"command": ["true"], "accelerator": ACCELERATORS[model.tuned_for], "xla_flags": {"add": flags}}
-    (folder / "recipe.json").write_text(json.dumps(recipe))
-    command = [sys.executable, SLICEBENCH, "check", folder / "recipe.json", "--libtpu", library, "--json"]
-    wall, cpu = time.perf_counter(), cpu_seconds()
-    done = subprocess.run(command, env=os.environ | {"SLICEBENCH_CACHE": str(folder)}, capture_output=True)
-    return json.loads(done.stdout)["variants"][0], time.perf_counter() - wall, cpu_seconds() - cpu
+    recipe_file = folder / "recipe.json"
+    recipe_file.write_text(json.dumps(recipe))
+    command = [sys.executable, SLICEBENCH, "check", recipe_file, "--libtpu", library, "--json"]
+    environment = os.environ | {"SLICEBENCH_CACHE": str(folder)}
+    wall_before = time.perf_counter()
+    cpu_before = cpu_seconds()
+    process = subprocess.run(command, env=environment, capture_output=True)
+    timing = Timing(time.perf_counter() - wall_before, cpu_seconds() - cpu_before)
+    return json.loads(process.stdout)["variants"][0], timing
 
 
-def measure(configs: list[Model], version: str, folder: Path) -> bool:
+def status_of(result: dict[str, Any]) -> str:
+    if result["ok"]:
+        return "accepted"
+    if result["fix"]:
+        return "refused"
+    return "not checked"
+
+
+def print_timings(kind: str, timings: list[Timing]) -> None:
+    wall_times = [timing.wall_s for timing in timings]
+    cpu_times = [timing.cpu_s for timing in timings]
+    print(
+        f"  {kind} ({len(timings)}): wall median {statistics.median(wall_times):.2f} s, most {max(wall_times):.2f} s; "
+        f"CPU median {statistics.median(cpu_times):.2f} s, most {max(cpu_times):.2f} s"
+    )
+
+
+def measure(models: list[Model], version: str, folder: Path) -> bool:
+    """Check every model with one libtpu. Return whether all answers were as expected, and within their limits."""
     library = find_libtpu(version).library
-    times, diagnoses, agreed, seen = defaultdict(list), defaultdict(int), 0, set()
-    for model in configs:
-        flags = resolve(model.edits, Target("tpu"))
-        result, wall, cpu = check(model, library, folder)
-        status = "accepted" if result["ok"] else "refused" if result["fix"] else "not checked"
-        key = (model.tuned_for, tuple(flag.text for flag in flags.flags))
-        times["cached" if key in seen else "accepted" if result["ok"] else "refused"].append((wall, cpu))
-        seen.add(key)
+    timings_by_kind: dict[str, list[Timing]] = defaultdict(list)
+    diagnoses: Counter[str] = Counter()
+    already_checked = set()
+    agreed = 0
+    for model in models:
+        resolved = resolve(model.edits, Target("tpu"))
+        flags = [flag.text for flag in resolved.flags]
+        result, timing = check(model, flags, library, folder)
+
+        cache_key = (model.tuned_for, tuple(flags))
+        if cache_key in already_checked:
+            timings_by_kind["cached"].append(timing)
+        elif result["ok"]:
+            timings_by_kind["accepted"].append(timing)
+        else:
+            timings_by_kind["refused"].append(timing)
+        already_checked.add(cache_key)
+
+        status = status_of(result)
         diagnoses[" ".join([status, *result["fix"]])] += 1
-        if status == ("refused" if any(known_refusals(flags, model.tuned_for, version)) else "accepted"):
+        expected = "refused" if any(known_refusals(resolved, model.tuned_for, version)) else "accepted"
+        if status == expected:
             agreed += 1
         else:
             print(f"{model.name} disagrees: {status} {result['findings']}")
-    print(f"libtpu {version}: {agreed} of {len(configs)} agree; load average {os.getloadavg()[0]:.1f}")
+
+    print(f"libtpu {version}: {agreed} of {len(models)} agree; load average {os.getloadavg()[0]:.1f}")
     for diagnosis, count in diagnoses.items():
         print(f"  {count} {diagnosis}")
-    for kind, pairs in times.items():
-        walls, cpus = zip(*pairs, strict=True)
-        print(
-            f"  {kind} ({len(pairs)}): wall median {statistics.median(walls):.2f} s, most {max(walls):.2f} s; "
-            f"CPU median {statistics.median(cpus):.2f} s, most {max(cpus):.2f} s"
-        )
-    return agreed == len(configs) and all(wall < LIMITS_S[kind] for kind in times for wall, _ in times[kind])
+    is_quick_enough = True
+    for kind, timings in timings_by_kind.items():
+        print_timings(kind, timings)
+        if max(timing.wall_s for timing in timings) >= LIMITS_S[kind]:
+            is_quick_enough = False
+    return agreed == len(models) and is_quick_enough
 
 
 def main() -> int:
-    configs = [model for model in built_in_models().values() if model.tuned_for in ACCELERATORS]
+    models = [model for model in built_in_models().values() if model.tuned_for in ACCELERATORS]
+    versions = sys.argv[1:] or DEFAULT_VERSIONS
     with tempfile.TemporaryDirectory() as cache:
-        passed = [measure(configs, version, Path(cache)) for version in sys.argv[1:] or ("0.0.53.3", "0.0.42.1")]
+        passed = [measure(models, version, Path(cache)) for version in versions]
     return 0 if all(passed) else 1
 
 

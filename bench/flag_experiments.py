@@ -1,4 +1,4 @@
-"""Ablation and tuning on the real builtin trainer. Run as `python bench/flag_experiments.py` on a quiet machine.
+"""Ablate and tune flags of the real builtin trainer. Run as `python bench/flag_experiments.py` on a quiet machine.
 
 It fails unless ablation ranks the one harmful flag first, and tuning removes it. It takes about 45 trials.
 """
@@ -8,7 +8,9 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
+SLICEBENCH = Path(__file__).resolve().parents[1] / "slicebench.py"
 HARMFUL = "--xla_backend_optimization_level=0"
 HARMLESS = ["--xla_cpu_enable_fast_math=false", "--xla_gpu_enable_latency_hiding_scheduler=true"]
 RECIPE = {
@@ -18,23 +20,38 @@ RECIPE = {
 }
 
 
-def slicebench(folder: str, *args: str) -> dict:
-    argv = [sys.executable, str(Path(__file__).parents[1] / "slicebench.py"), *args, "--store", "store", "--json"]
-    result: dict = json.loads(subprocess.run(argv, cwd=folder, stdout=subprocess.PIPE, check=True).stdout)
+def slicebench(folder: str, *args: str) -> dict[str, Any]:
+    """Run a command in the folder, print its answer, and return its JSON."""
+    argv = [sys.executable, str(SLICEBENCH), *args, "--store", "store", "--json"]
+    process = subprocess.run(argv, cwd=folder, stdout=subprocess.PIPE, check=True)
+    result: dict[str, Any] = json.loads(process.stdout)
     print(*result["answer"], sep="\n", flush=True)
     return result
 
 
-def main() -> None:
+def is_ranked_first(folder: str) -> bool:
+    largest_effect = slicebench(folder, "flags", "ablate", "lab.json")["effects"][0]
+    return largest_effect["left_out"] == HARMFUL and largest_effect["verdict"] == "faster"
+
+
+def is_removed_by_tuning(folder: str) -> bool:
+    tuning = slicebench(folder, "flags", "tune", "lab.json", "-o", "tuned.yaml")
+    if not tuning["gain"]:
+        return False
+    tuned_variant = slicebench(folder, "run", "tuned.yaml")["variants"][0]
+    return HARMFUL not in tuned_variant["flags"].get("trainer", [])
+
+
+def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "lab.json").write_text(json.dumps(RECIPE))
-        first = slicebench(folder, "flags", "ablate", "lab.json")["effects"][0]
-        gain = slicebench(folder, "flags", "tune", "lab.json", "-o", "tuned.yaml")["gain"]
-        is_removed = gain and HARMFUL not in str(slicebench(folder, "run", "tuned.yaml")["variants"][0]["flags"])
-    is_first = (first["left_out"], first["verdict"]) == (HARMFUL, "faster")
-    print(f"{HARMFUL}\n  ranked first by ablation  {is_first}\n  removed by tuning         {is_removed}")
-    sys.exit(not (is_first and is_removed))
+        is_first = is_ranked_first(folder)
+        is_removed = is_removed_by_tuning(folder)
+    print(HARMFUL)
+    print(f"  ranked first by ablation  {is_first}")
+    print(f"  removed by tuning         {is_removed}")
+    return 0 if is_first and is_removed else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,6 +1,6 @@
-"""Times `list` and `history` on 500 to 2,000 stored runs. Run as `python bench/listing.py`.
+"""Time `list` and `history` on 500 to 2,000 stored runs. Run as `python bench/listing.py`.
 
-Fails if either reads a step, or if a run costs over 1.5 times as much among 2,000 as among 500.
+It fails if either command reads a step, or if a run costs over 1.5 times as much among 2,000 as among 500.
 """
 
 import sys
@@ -25,34 +25,56 @@ MOST_GROWTH = 1.5
 
 
 def measure(command: tuple[str, ...], store: Store) -> tuple[float, list[str]]:
-    """The least CPU time of three, and the keys that one reads."""
-    keys: list[str] = []
-    read, times = Folder.read, []
-    with mock.patch.object(Folder, "read", lambda self, key: keys.append(key) or read(self, key)):
+    """Run the command three times. Return its least CPU time, and the keys that it reads in one run."""
+    keys_read: list[str] = []
+    real_read = Folder.read
+
+    def recording_read(folder: Folder, key: str) -> bytes | None:
+        keys_read.append(key)
+        return real_read(folder, key)
+
+    cpu_times = []
+    with mock.patch.object(Folder, "read", recording_read):
         for _ in range(3):
-            keys.clear()
+            keys_read.clear()
             start = time.process_time()
             result = CliRunner().invoke(slicebench, [*command, "--store", store.place, "--json"])
-            times.append(time.process_time() - start)
+            cpu_times.append(time.process_time() - start)
             assert result.exit_code == 0, result.output
-    return min(times), keys
+    return min(cpu_times), keys_read
+
+
+def fill(store: Store, size: int) -> None:
+    """Add runs until the store has `size`. Their step times have some noise, and a shift every 400 runs."""
+    for number in range(len(store.run_ids()), size):
+        noise = number % 7 / 1000
+        shift = number // 400 / 20
+        store_run(store, f"n{number}", 1 + noise + shift)
 
 
 def main() -> int:
-    collect_garbage_seldom()  # as the command does
-    each, step_reads = {}, 0
+    collect_garbage_seldom()  # The real command does this too.
+    seconds_per_run = {}
+    reads_steps = False
     print(f"{'command':8} {'runs':>6} {'CPU s':>6} {'ms a run':>9} {'reads':>7} {'of steps':>9}")
     with tempfile.TemporaryDirectory() as folder, mock.patch("os.fsync"):
         store = Store(folder)
         for size in SIZES:
-            for number in range(len(store.run_ids()), size):
-                store_run(store, f"n{number}", 1 + number % 7 / 1000 + number // 400 / 20)
+            fill(store, size)
             for command in COMMANDS:
-                seconds, keys = measure(command, store)
-                each[command, size], steps = seconds / size, sum("/chunks/" in key for key in keys)
-                step_reads += steps
-                print(f"{command[0]:8} {size:6} {seconds:6.2f} {seconds / size * 1000:9.2f} {len(keys):7} {steps:9}")
-    return int(step_reads > 0 or any(each[it, SIZES[-1]] > MOST_GROWTH * each[it, SIZES[0]] for it in COMMANDS))
+                seconds, keys_read = measure(command, store)
+                seconds_per_run[command, size] = seconds / size
+                chunks_read = sum("/chunks/" in key for key in keys_read)
+                if chunks_read:
+                    reads_steps = True
+                timing = f"{seconds:6.2f} {seconds / size * 1000:9.2f}"
+                print(f"{command[0]:8} {size:6} {timing} {len(keys_read):7} {chunks_read:9}")
+    if reads_steps:
+        return 1
+    for command in COMMANDS:
+        if seconds_per_run[command, SIZES[-1]] > MOST_GROWTH * seconds_per_run[command, SIZES[0]]:
+            return 1
+    return 0
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""The CPU time of taking in a trainer's log, against a bare loop with the same pattern. Fails above 3 times."""
+"""Compare the CPU time of taking in a trainer's log with that of a bare loop with the same pattern.
+
+Run as `python bench/log_intake.py`. It fails if slicebench takes more than 3 times as long.
+"""
 
 import random
 import re
@@ -20,37 +23,51 @@ from benchmarks.trainers.standard_log import STEP_PATTERN
 from runner.events import LEAD, Output
 from runner.workload import Workload
 
-LINES, BATCH, REPEATS, LIMIT = 100_000, 300, 3, 3
+LINES = 100_000
+LINES_PER_BATCH = 300
+REPEATS = 3
+LIMIT = 3
 PREFIX = "I1225 05:14:17.718955 140435567098752 metric_logger.py:265]"
 
 
-def log(step_every: int) -> list[Output]:
-    """MaxText's lines, in batches of about what one read of a pipe gives."""
-    noise, lines = random.Random(0), []
+def make_log(step_every: int) -> list[Output]:
+    """Return MaxText's lines, in batches of about what one read of a pipe gives. One in `step_every` is a step."""
+    noise = random.Random(0)
+    lines = []
     for index in range(LINES):
         seconds = noise.gauss(1.25, 0.01)
-        step = (
-            f"completed step: {index // step_every}, seconds: {seconds:.3f}, TFLOP/s/device: {500 / seconds:.3f}, "
-            f"Tokens/s/device: {8192 / seconds:.3f}, total_weights: 4194304, loss: {noise.uniform(2, 3):.3f}"
-        )
-        lines.append(f"{PREFIX} {step if index % step_every == 0 else 'Waiting for the next batch from the loader'}")
+        loss = noise.uniform(2, 3)
+        if index % step_every == 0:
+            message = (
+                f"completed step: {index // step_every}, seconds: {seconds:.3f}, TFLOP/s/device: {500 / seconds:.3f}, "
+                f"Tokens/s/device: {8192 / seconds:.3f}, total_weights: 4194304, loss: {loss:.3f}"
+            )
+        else:
+            message = "Waiting for the next batch from the loader"
+        lines.append(f"{PREFIX} {message}")
     times = [1.7e9 + 1.25 * index / step_every + noise.random() / 100 for index in range(LINES)]
-    return [Output("w", 0, LEAD, lines[at : at + BATCH], times[at : at + BATCH]) for at in range(0, LINES, BATCH)]
+    outputs = []
+    for start in range(0, LINES, LINES_PER_BATCH):
+        end = start + LINES_PER_BATCH
+        outputs.append(Output("w", 0, LEAD, lines[start:end], times[start:end]))
+    return outputs
 
 
 def bare(outputs: Sequence[Output]) -> int:
-    """The least that a script would do: match each line, and keep its numbers."""
-    search, steps = re.compile(STEP_PATTERN).search, []
+    """Do the least that a script would do: match each line, and keep its numbers. Return the number of steps."""
+    search = re.compile(STEP_PATTERN).search
+    steps = []
     for output in outputs:
         for line in output.lines:
-            if match := search(line):
+            match = search(line)
+            if match:
                 step, seconds, tflops, tokens, loss = match.groups()
                 steps.append((int(step), float(seconds), float(tflops), float(tokens), float(loss)))
     return len(steps)
 
 
 def ours(outputs: Sequence[Output]) -> int:
-    """Parse, tally, and store the steps and the log in a folder."""
+    """Parse and tally the steps, and store them and the log in a folder. Return the number of steps."""
     (variant,) = make_plan(Request([Layer({"command": ["train"]}, "bench")])).variants
     with tempfile.TemporaryDirectory() as folder:
         stored = StoredTrial(Folder(Path(folder)), "trial")
@@ -73,12 +90,17 @@ def main() -> int:
     print(f"{'log':<22}{'bare (s)':>10}{'ours (s)':>10}{'ratio':>8}")
     ratios = []
     for name, step_every in (("every line a step", 1), ("one line in ten", 10)):
-        outputs = log(step_every)
-        runs = [[cpu_seconds(take, outputs, LINES // step_every) for take in (bare, ours)] for _ in range(REPEATS)]
-        bare_s, ours_s = map(min, zip(*runs, strict=True))
-        ratios.append(ours_s / bare_s)
-        print(f"{name:<22}{bare_s:>10.3f}{ours_s:>10.3f}{ratios[-1]:>8.2f}")
-    return int(max(ratios) > LIMIT)
+        outputs = make_log(step_every)
+        steps = LINES // step_every
+        bare_times = []
+        our_times = []
+        for _ in range(REPEATS):
+            bare_times.append(cpu_seconds(bare, outputs, steps))
+            our_times.append(cpu_seconds(ours, outputs, steps))
+        ratio = min(our_times) / min(bare_times)
+        ratios.append(ratio)
+        print(f"{name:<22}{min(bare_times):>10.3f}{min(our_times):>10.3f}{ratio:>8.2f}")
+    return 1 if max(ratios) > LIMIT else 0
 
 
 if __name__ == "__main__":

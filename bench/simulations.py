@@ -1,12 +1,16 @@
-"""The rates in docs/experiments.md, from seeded simulations. Run as `python bench/simulations.py [RUNS]`.
+"""Print the rates in docs/experiments.md, from seeded simulations. Run as `python bench/simulations.py [RUNS]`.
 
-It fails if a rate misses its target. RUNS (500) is for each mix and tuning; the fixed rule always gets 2,000.
+It fails if a rate misses its target. RUNS (500) is the number of simulated runs for each mix of effects and for each
+search. The rates for five repeats always come from 2,000 runs.
 """
 
 import random
 import sys
+from collections.abc import Callable
+from itertools import combinations
 from pathlib import Path
 from statistics import fmean
+from typing import Any, NamedTuple
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -14,100 +18,173 @@ from benchmarks.experiments import bisection
 from benchmarks.verdicts.intervals import cost_ratio
 from tests.support.simulator import Rates, flags_of, gains_claimed, rates, record_of, simulate
 
+
+class Mix(NamedTuple):
+    """The variants of a simulated run with `repeats: auto`."""
+
+    percents: tuple[int, ...]
+    """The true effect of each variant but the baseline."""
+    noise: float
+    """The noise between trials."""
+    least_saving: float | None = None
+    """The target for the share of trials that `auto` saves, if there is one."""
+
+
+class Pair(NamedTuple):
+    """The step times of a variant and of its baseline in one run, by round."""
+
+    times: list[float]
+    baseline_times: list[float]
+
+
 MIXES = (
-    ((0, 0, 1, 2, 3, 5, 10, 20, 30, 50), 0.01),
-    ((0, 0, 0, 0, 0, 0, 1, 2, 5, 20), 0.01),
-    ((0, 0, 0, 0, 0, 0, 1, 2, 5, 20), 0.003),
+    Mix((0, 0, 1, 2, 3, 5, 10, 20, 30, 50), 0.01, least_saving=0.4),
+    Mix((0, 0, 0, 0, 0, 0, 1, 2, 5, 20), 0.01),
+    Mix((0, 0, 0, 0, 0, 0, 1, 2, 5, 20), 0.003),
 )
-"""Effects in percent, and the noise between trials. The target is for the first."""
+NINE_EQUAL_TO_THE_BASELINE = (0,) * 9
 MOST_REPEATS = 32
 FLAGS = [f"--xla_f{number}=1" for number in range(32)]
 
 
 def row(what: str, value: float, at_most: float | None = None, at_least: float | None = None) -> bool:
-    target = f"at most {at_most:.0%}" if at_most else f"at least {at_least:.0%}" if at_least else ""
-    is_met = (at_least or -1e9) <= value <= (at_most or 1e9)
-    print(f"  {what:<62}{value:>7.1%}  {target}{'' if is_met else '  MISSED'}", flush=True)
+    """Print a rate with its target, if it has one, and return whether the target is met."""
+    target = ""
+    is_met = True
+    if at_most is not None:
+        target = f"at most {at_most:.0%}"
+        is_met = value <= at_most
+    elif at_least is not None:
+        target = f"at least {at_least:.0%}"
+        is_met = value >= at_least
+    if not is_met:
+        target += "  MISSED"
+    print(f"  {what:<62}{value:>7.1%}  {target}", flush=True)
     return is_met
 
 
 def fixed_rule() -> list[bool]:
     print("Five repeats, 2,000 runs")
-    one = rates((0.03,), 5, 2000)
+    ten_equal = rates(NINE_EQUAL_TO_THE_BASELINE, 5, 2000)
+    two_variants = rates((0.03,), 5, 2000)
+    ten_variants = rates((0.03,) + (0,) * 8, 5, 2000)
     return [
-        row("ten equal variants: runs with any faster or slower", rates((0,) * 9, 5, 2000).false_verdicts, 0.06),
-        row("two variants: a 3% effect is found", one.found[0.03], at_least=0.8),
-        row("two variants: the interval misses the true ratio", one.missed_ratios),
-        row("ten variants: a 3% effect is found", rates((0.03, *(0,) * 8), 5, 2000).found[0.03]),
+        row("ten equal variants: runs with any faster or slower", ten_equal.false_verdicts, at_most=0.06),
+        row("two variants: a 3% effect is found", two_variants.found[0.03], at_least=0.8),
+        row("two variants: the interval misses the true ratio", two_variants.missed_ratios),
+        row("ten variants: a 3% effect is found", ten_variants.found[0.03]),
     ]
 
 
 def repeats_of_equal_power(auto: Rates, effects: tuple[float, ...], runs: int, noise: float) -> int:
-    """The fewest that find every effect as often, to within one point. Each count takes the first rounds of a run."""
+    """Return the fewest fixed repeats that find every effect as often as `auto`, to within one percentage point.
+
+    Each run is simulated once, with the most repeats. A smaller count is judged on the first rounds of those runs.
+    """
     record = record_of(repeats=MOST_REPEATS, matrix={"env.N": list(range(len(effects) + 1))})
-    true = {variant.name: effect for variant, effect in zip(record.variants, (0, *effects), strict=True)}
-    by_effect: dict[float, list] = {effect: [] for effect in auto.found}
+    names = [variant.name for variant in record.variants]
+    true_effects = dict(zip(names, (0, *effects), strict=True))
+    rounds = range(1, MOST_REPEATS + 1)
+    pairs_by_effect: dict[float, list[Pair]] = {effect: [] for effect in auto.found}
     for seed in range(runs):
-        outcomes = simulate(record, lambda variant: 1 + true[variant.name], seed, noise).outcomes
-        base, *others = ([outcomes[name, n + 1].step_time_s for n in range(MOST_REPEATS)] for name in true)
-        for effect, times in zip(effects, others, strict=True):
-            by_effect.get(effect, []).append((times, base))
+        outcomes = simulate(record, lambda variant: 1 + true_effects[variant.name], seed, noise).outcomes
+        baseline_times = [outcomes[names[0], number].step_time_s for number in rounds]
+        for name, effect in true_effects.items():
+            if effect in pairs_by_effect:
+                times = [outcomes[name, number].step_time_s for number in rounds]
+                pairs_by_effect[effect].append(Pair(times, baseline_times))
 
-    def power(effect: float, count: int) -> float:
-        sides = ([dict(enumerate(times[:count])) for times in pair] for pair in by_effect[effect])
-        return fmean(cost_ratio(*it, 0.05 / len(effects)).verdict(record.margin) == "slower" for it in sides)
+    def is_found(pair: Pair, repeats: int) -> bool:
+        costs = dict(enumerate(pair.times[:repeats]))
+        baseline_costs = dict(enumerate(pair.baseline_times[:repeats]))
+        return cost_ratio(costs, baseline_costs, 0.05 / len(effects)).verdict(record.margin) == "slower"
 
-    return next(n for n in range(3, MOST_REPEATS + 1) if all(power(e, n) >= p - 0.01 for e, p in auto.found.items()))
+    def has_equal_power(repeats: int) -> bool:
+        for effect, rate_of_auto in auto.found.items():
+            rate = fmean(is_found(pair, repeats) for pair in pairs_by_effect[effect])
+            if rate < rate_of_auto - 0.01:
+                return False
+        return True
+
+    for repeats in range(3, MOST_REPEATS + 1):
+        if has_equal_power(repeats):
+            return repeats
+    raise ValueError(f"Even {MOST_REPEATS} fixed repeats find the effects less often than `auto`.")
 
 
-def sequential_rule(percents: tuple[int, ...], noise: float, runs: int, least_saving: float | None) -> list[bool]:
-    effects = tuple(percent / 100 for percent in percents)
-    auto = rates(effects, "auto", runs, noise)
-    count = repeats_of_equal_power(auto, effects, runs, noise)
-    fixed = count * (len(effects) + 1)
-    print(f"repeats: auto, effects of {percents}%, {noise:.1%} noise, {runs} runs")
-    print(f"  {auto.trials:.0f} trials a run; equal power takes {count} repeats, or {fixed} trials")
+def sequential_rule(mix: Mix, runs: int) -> list[bool]:
+    effects = tuple(percent / 100 for percent in mix.percents)
+    auto = rates(effects, "auto", runs, mix.noise)
+    fixed_repeats = repeats_of_equal_power(auto, effects, runs, mix.noise)
+    fixed_trials = fixed_repeats * (len(effects) + 1)
+    print(f"repeats: auto, effects of {mix.percents}%, {mix.noise:.1%} noise, {runs} runs")
+    print(f"  {auto.trials:.0f} trials a run; equal power takes {fixed_repeats} repeats, or {fixed_trials} trials")
     return [
-        row("fewer trials", 1 - auto.trials / fixed, at_least=least_saving),
-        row("runs with any false verdict", auto.false_verdicts, 0.05),
+        row("fewer trials", 1 - auto.trials / fixed_trials, at_least=mix.least_saving),
+        row("runs with any false verdict", auto.false_verdicts, at_most=0.05),
         row("runs in which any interval misses its true ratio", auto.missed_ratios),
         row("the 1% effect is found", auto.found[0.01]),
     ]
 
 
-def searches(runs: int) -> list[bool]:
+def sequential_rule_on_equal_variants(runs: int) -> list[bool]:
+    print(f"repeats: auto, {runs} runs")
+    ten_equal = rates(NINE_EQUAL_TO_THE_BASELINE, "auto", runs)
+    return [row("ten equal variants: runs with any false verdict", ten_equal.false_verdicts, at_most=0.05)]
+
+
+def bisections(runs: int) -> list[bool]:
     record = record_of(bisection.design, xla_flags={"add": FLAGS})
 
-    def bisected(fails):
-        return simulate(record, lambda it: {"state": "failed"} if fails(flags_of(it)) else 1).conclusion.findings
+    def findings_of(fails_with: Callable[[set[str]], bool]) -> dict[str, Any]:
+        """Bisect a trainer that fails whenever `fails_with` says so of its flags."""
 
-    most = []
-    for sets in ([{one} for one in FLAGS], [{a, b} for a in FLAGS for b in FLAGS if a < b]):
-        results = [bisected(bad.issubset) for bad in sets]
-        assert [set(it["culprits"]) for it in results] == sets
-        most.append(max(it["trials"] for it in results))
-    print(f"Bisection of 32 flags: at most {most[0]} trials for any one flag, and {most[1]} for any pair")
+        def outcome_of(variant: Any) -> dict[str, str] | float:
+            if fails_with(flags_of(variant)):
+                return {"state": "failed"}
+            return 1
+
+        return simulate(record, outcome_of).conclusion.findings
+
+    def most_trials(number_of_culprits: int) -> int:
+        """Return the most trials that it takes to find any set of this many flags."""
+        most = 0
+        for culprits in combinations(FLAGS, number_of_culprits):
+            findings = findings_of(set(culprits).issubset)
+            assert set(findings["culprits"]) == set(culprits)
+            most = max(most, findings["trials"])
+        return most
+
+    most_for_one = most_trials(1)
+    most_for_a_pair = most_trials(2)
+    print(f"Bisection of 32 flags: at most {most_for_one} trials for any one flag, and {most_for_a_pair} for any pair")
+
     chance = random.Random(0)
-    blamed = sum(bool(bisected(lambda _: chance.random() < 0.5)["culprits"]) for _ in range(runs)) / runs
-    row("half of all trials fail by chance: a flag is blamed", blamed)
+    blamed = 0
+    for _ in range(runs):
+        if findings_of(lambda flags: chance.random() < 0.5)["culprits"]:
+            blamed += 1
+    row("half of all trials fail by chance: a flag is blamed", blamed / runs)
+    return [most_for_one <= 12, most_for_a_pair <= 24]
+
+
+def tunings(runs: int) -> list[bool]:
     print(f"Tuning of 16 points in 20 trials, {runs} runs")
     return [
-        most[0] <= 12 and most[1] <= 24,
-        row("pure noise: a gain is claimed", gains_claimed(runs), 0.05),
+        row("pure noise: a gain is claimed", gains_claimed(runs), at_most=0.05),
         row("one flag gains 5%: a gain is claimed", gains_claimed(runs, gain=0.05)),
     ]
 
 
-def main(runs: int = 500) -> None:
-    met = fixed_rule()
+def main(runs: int = 500) -> int:
+    targets_met = fixed_rule()
     for mix in MIXES:
-        met += sequential_rule(*mix, runs, 0.4 if mix == MIXES[0] else None)
-    print(f"repeats: auto, {runs} runs")
-    met.append(
-        row("ten equal variants: runs with any false verdict", rates((0,) * 9, "auto", runs).false_verdicts, 0.05)
-    )
-    sys.exit(not all([*met, *searches(runs)]))
+        targets_met += sequential_rule(mix, runs)
+    targets_met += sequential_rule_on_equal_variants(runs)
+    targets_met += bisections(runs)
+    targets_met += tunings(runs)
+    return 0 if all(targets_met) else 1
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    sys.exit(main(*map(int, sys.argv[1:])))
