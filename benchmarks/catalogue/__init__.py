@@ -1,4 +1,4 @@
-"""Named configs: a trainer's params and compiler flags, tuned together. The built-in ones are in models.toml."""
+"""A model is a named set of a trainer's params and compiler flags. The built-in models are in models.toml."""
 
 import tomllib
 from collections.abc import Mapping
@@ -7,10 +7,10 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from benchmarks.catalogue.checking import check_model, check_table
 from benchmarks.catalogue.inheritance import read_models
 from benchmarks.catalogue.model import BUILT_IN, CatalogueError, Model, fold
-from xla_flags import BUNDLES, Bundle
+from runner.hardware.chips import CHIPS
+from xla_flags import BUNDLES, Bundle, FlagError, Target, resolve
 from xla_flags.spelling import did_you_mean
 
 __all__ = ["CatalogueError", "Model", "built_in_models", "find_model", "with_own_models"]
@@ -18,36 +18,67 @@ __all__ = ["CatalogueError", "Model", "built_in_models", "find_model", "with_own
 
 @cache
 def built_in_models() -> Mapping[str, Model]:
-    tables = tomllib.loads(Path(__file__).with_name("models.toml").read_text(encoding="utf-8"))
-    return MappingProxyType(read_models(tables, BUILT_IN, {}))
+    """Return the models of models.toml. A test validates that file, so that no command has to."""
+    text = Path(__file__).with_name("models.toml").read_text(encoding="utf-8")
+    return MappingProxyType(read_models(tomllib.loads(text), BUILT_IN, {}))
 
 
 def find_model(name: str, models: Mapping[str, Model]) -> Model:
-    """The model `name`, in any case and with `-` or `_`."""
-    folded = {fold(key): model for key, model in models.items()}
-    if fold(name) not in folded:
-        near = did_you_mean(fold(name), folded)
-        raise CatalogueError(f"There is no model {name!r}.{near} `slicebench models` shows them all.")
-    return folded[fold(name)]
+    """Return the model with this name, which may be in any case and have `-` for `_`."""
+    by_folded_name = {fold(known_name): model for known_name, model in models.items()}
+    if fold(name) not in by_folded_name:
+        hint = did_you_mean(fold(name), by_folded_name)
+        raise CatalogueError(f"There is no model {name!r}.{hint} `slicebench models` shows them all.")
+    return by_folded_name[fold(name)]
 
 
 def with_own_models(
     tables: Mapping[str, Any], origin: str, models: Mapping[str, Model], bundles: Mapping[str, Bundle] = BUNDLES
 ) -> dict[str, Model]:
-    """`models`, and those of `tables`, which have the shape of models.toml. Errors name `origin` as their place."""
+    """Return `models` together with the models that a user's `tables` describe. Errors name `origin` as their place."""
+    # Every command imports this package, and few recipes have models of their own.
+    from benchmarks.catalogue.table import validated_table
+
     if not isinstance(tables, Mapping):
         raise CatalogueError(f"{origin}: models must map each model's name to its settings, and are {tables!r}.")
-    taken = {fold(name): (name, model.origin) for name, model in models.items()}
+    taken_names = {fold(name): (name, model.origin) for name, model in models.items()}
+    valid_tables = {}
     for name, table in tables.items():
-        check_table(name, table, origin)
-        if fold(name) in taken:
-            other, place = taken[fold(name)]
+        valid_tables[name] = validated_table(name, table, origin)
+        if fold(name) in taken_names:
+            other_name, other_origin = taken_names[fold(name)]
             raise CatalogueError(
-                f"The model {name} in {origin} has the name of {other} in {place}. "
-                f"Give it another name; `extends: {other}` starts from that one."
+                f"The model {name} in {origin} has the name of {other_name} in {other_origin}. "
+                f"Give it another name; `extends: {other_name}` starts from that one."
             )
-        taken[fold(name)] = name, origin
-    own = read_models(tables, origin, models)
-    for model in own.values():
-        check_model(model, origin, bundles)
-    return {**models, **own}
+        taken_names[fold(name)] = (name, origin)
+    own_models = read_models(valid_tables, origin, models)
+    for model in own_models.values():
+        if not model.model_type and not model.trainer:
+            raise CatalogueError(
+                f"{origin}: {model.name} has no model_type. Give the architecture's name, such as llama3.1-8b, or "
+                "`extends`."
+            )
+        _check_flags(model, bundles)
+    return {**models, **own_models}
+
+
+def _check_flags(model: Model, bundles: Mapping[str, Bundle]) -> None:
+    """Refuse malformed edits, and removals that match no flag with or without Pathways."""
+    where = f"{model.origin}: {model.name}.xla_flags"
+    platform = CHIPS[model.tuned_for].platform if model.tuned_for else "tpu"
+    try:
+        on_mcjax = resolve(model.edits, Target(platform, pathways=False), bundles)
+        on_pathways = resolve(model.edits, Target(platform, pathways=True), bundles)
+    except FlagError as error:
+        raise CatalogueError(f"{where}: {error}") from error
+    for edit in on_mcjax.skipped:
+        if edit.action != "remove" or edit not in on_pathways.skipped:
+            continue
+        removable = []
+        for flag in on_pathways.flags:
+            removable.append(flag.name)
+            if flag.bundle:
+                removable.append(flag.bundle)
+        hint = did_you_mean(edit.what.lstrip("-").partition("=")[0], removable)
+        raise CatalogueError(f"{where}: `{edit}` matches none of the model's flags.{hint}")

@@ -1,3 +1,5 @@
+"""A model of the catalogue, with all that it inherits merged in."""
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +10,7 @@ BUILT_IN = "the built-in catalogue"
 
 
 class CatalogueError(ValueError):
-    """A model that is unknown or badly described. The message names the fix."""
+    """A model is unknown or badly described. The message names the fix."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Model:
     """A key of runner.hardware.chips.CHIPS, or "" for none."""
     params: Mapping[str, Any]
     pathways_params: Mapping[str, Any]
-    """The model's own, without those that every Pathways workload gets."""
+    """The model's own params for Pathways, without those that every Pathways workload gets."""
     edits: tuple[Edit, ...]
     needs: Mapping[str, str]
     """Params that the user must give, each with a line on what it is."""
@@ -33,5 +35,5 @@ class Model:
 
 
 def fold(name: str) -> str:
-    """Model names ignore case, and `-` is `_`."""
+    """Return the form in which model names are compared: lower case, and with `_` for `-`."""
     return name.strip().lower().replace("-", "_")

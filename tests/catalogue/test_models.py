@@ -67,6 +67,15 @@ def test_the_built_in_tables_pass_the_checks_for_users_own():
     assert with_own_models(tables, "models.toml", {}).keys() == MODELS.keys()
 
 
+def test_every_problem_of_a_table_is_reported_at_once():
+    with pytest.raises(CatalogueError) as refusal:
+        own(mine={"model_type": 7, "param": {}})
+    assert set(str(refusal.value).splitlines()) == {
+        "mine.yaml: mine: model_type: expected text, not 7.",
+        "mine.yaml: mine: param: unknown key. Did you mean params?",
+    }
+
+
 def test_one_user_of_a_model_cannot_change_it_for_the_next():
     with pytest.raises(TypeError):
         MODELS["default_32"].params["steps"] = 1
@@ -121,20 +130,20 @@ def test_an_own_model_may_use_an_own_bundle():
 @pytest.mark.parametrize(
     ("table", "words"),
     [
-        (None, "mine must map names to values"),
+        (None, "mine: expected a map, not nothing."),
         ({}, "mine has no model_type"),
-        ({"param": {}}, "Did you mean params?"),
-        ({"params": ["a"]}, "mine.params must map"),
-        ({"model_type": 7}, "mine.model_type must be text"),
-        ({"tuned_for": "v6e"}, "Did you mean tpu-v6e?"),
-        ({"needs": {"dataset_path": None}}, "mine.needs.dataset_path must be text"),
+        ({"param": {}}, "mine: param: unknown key. Did you mean params?"),
+        ({"params": ["a"]}, "mine: params: expected a map, not ['a']."),
+        ({"model_type": 7}, "mine: model_type: expected text, not 7."),
+        ({"tuned_for": "v6e"}, "mine: tuned_for: there is no chip 'v6e'. Did you mean tpu-v6e?"),
+        ({"needs": {"dataset_path": None}}, "mine: needs.dataset_path: expected text, not nothing."),
         ({"needs": {"a": "b"}, "params": {"a": 1}}, "a in both params and needs"),
         ({"extends": "mistral7b"}, "Did you mean mistral_7b?"),
         ({"extends": "mine"}, "mine extends mine"),
-        ({"extends": [1]}, "mine.extends must be text or a list"),
+        ({"extends": [1]}, "mine: extends[0]: expected text, not 1."),
         ({"extends": "mistral_7b", "unset": ["profilr"]}, "Did you mean profiler?"),
         ({"xla_flags": {"workers": {}}}, "Did you mean worker?"),
-        ({"xla_flags": {"worker": {"proxy": {}}}}, "mine.xla_flags.worker has no key 'proxy'"),
+        ({"xla_flags": {"worker": {"proxy": {}}}}, "mine: xla_flags.worker.proxy: unknown key."),
         ({"extends": "mistral_7b", "xla_flags": {"bundles": ["host_ofload"]}}, "Did you mean host_offload?"),
         ({"extends": "mistral_7b", "xla_flags": {"worker": {"add": ["xla_x=1"]}}}, "two dashes"),
         ({"extends": "mistral_7b", "xla_flags": {"remove": ["xla_nothing"]}}, "matches none of the model's flags"),
