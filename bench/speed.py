@@ -62,9 +62,9 @@ def dry_runs():
     (xpk, _), (one, _), (thousand, _) = side_by_side([(*offline, *argv) for argv in commands], 9)
     ((many, megabytes),) = side_by_side([of_variants(10_000)], 3)
     found = f"{one:.2f} s, {one / xpk:.2f} of xpk's {xpk:.2f} s"
-    row("cold dry run of one Pathways workload", found, "at most 1/3", one <= xpk / 3)
+    row("cold dry run of one Pathways workload", found, "at most 0.3", one <= 0.3 * xpk)
     found = f"{thousand:.2f} s, {thousand / xpk:.2f} of xpk's for one"
-    row("dry run of 1,000 variants as JSON", found, "at most 1.5", thousand <= 1.5 * xpk)
+    row("dry run of 1,000 variants as JSON", found, "at most 1.2", thousand <= 1.2 * xpk)
     found = f"{many:.1f} s, {many / thousand:.1f} times that; {megabytes:.0f} MB"
     row("dry run of 10,000", found, "at most 12; under 500 MB", many <= 12 * thousand and megabytes < 500)
 

@@ -4,6 +4,6 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Record(BaseModel):
-    """Something that is stored."""
+    """A record cannot be changed. It ignores fields that it does not know, which a newer version may have written."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="strings", use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="strings")

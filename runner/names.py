@@ -16,7 +16,9 @@ _DIGEST_LENGTH = 8
 
 
 def digest(text: str, length: int = _DIGEST_LENGTH) -> str:
-    return base64.b32encode(hashlib.sha256(text.encode(errors="replace")).digest()).decode().lower()[:length]
+    hashed = hashlib.sha256(text.encode(errors="replace")).digest()
+    # Base 32 is slow in Python, and `length` bytes give more than `length` characters.
+    return base64.b32encode(hashed[:length]).decode().lower()[:length]
 
 
 def slug(text: str) -> str:

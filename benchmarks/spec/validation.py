@@ -12,9 +12,9 @@ from benchmarks.spec.layers import Layer
 from benchmarks.spec.yaml_text import KeyPath
 from xla_flags.spelling import did_you_mean
 
-M = TypeVar("M", bound=BaseModel)
+Keys = TypeVar("Keys", bound=BaseModel)
 
-_EXPECTED = {
+_EXPECTED_BY_ERROR_TYPE = {
     "bool_type": "true or false",
     "dict_type": "a map",
     "model_type": "a map",
@@ -27,17 +27,21 @@ _EXPECTED = {
 
 
 def problems_in(layer: Layer, model: type[BaseModel]) -> list[str]:
+    """Return a sentence for each value of the layer that `model` refuses, in the order of the file."""
+    problems = list(layer.problems)
+    _build_with_its_sections(model)
     try:
         model.model_validate(layer.data)
     except ValidationError as invalid:
-        by_path = {path_of_error(error, layer.data): error for error in reversed(invalid.errors())}
-        in_file_order = sorted(by_path, key=lambda path: layer.lines.get(path, 0))
-        return [*layer.problems, *(layer.problem(path, _message(by_path[path], path, model)) for path in in_file_order)]
-    return list(layer.problems)
+        # A union gives an error for each of its branches. The first one is kept.
+        error_by_path = {path_of_error(error, layer.data): error for error in reversed(invalid.errors())}
+        for path in sorted(error_by_path, key=lambda path: layer.lines.get(path, 0)):
+            problems.append(layer.problem(path, _message(error_by_path[path], path, model)))
+    return problems
 
 
-def validated(data: dict[str, Any], model: type[M]) -> M:
-    """For layers that are merged. Each may be valid, and their sum not."""
+def validated(data: dict[str, Any], model: type[Keys]) -> Keys:
+    """Validate the data of merged layers. Each layer may be valid while their sum is not."""
     try:
         return model.model_validate(data)
     except ValidationError:
@@ -45,48 +49,76 @@ def validated(data: dict[str, Any], model: type[M]) -> M:
 
 
 def path_of_error(error: ErrorDetails, data: Any) -> KeyPath:
-    """The error's location, without the parts that name a branch of a union."""
+    """Return the error's location, without the parts that name a branch of a union."""
     path: list[str | int] = []
     for part in error["loc"]:
         in_list = isinstance(data, list) and isinstance(part, int) and part < len(data)
-        if in_list or (isinstance(data, dict) and part in data):
+        in_map = isinstance(data, dict) and part in data
+        if in_list or in_map:
             path.append(part)
             data = data[part]
     return tuple(path)
 
 
+def _build_with_its_sections(model: type[BaseModel]) -> None:
+    """Build the validators of a model's sections, and then its own.
+
+    Pydantic reuses a section that is already built. Otherwise it builds that section again for each model that has it.
+    """
+    if model.__pydantic_complete__:
+        return
+    for field in model.model_fields.values():
+        for section in _models_in(field.annotation):
+            section.model_rebuild()
+    model.model_rebuild()
+
+
 def _message(error: ErrorDetails, path: KeyPath, model: type[BaseModel]) -> str:
-    kind, value = error["type"], error["input"]
-    if kind == "extra_forbidden":
-        known = _keys_at(model, path[:-1])
-        return f"unknown key.{did_you_mean(str(path[-1]), known) or _elsewhere(model, path, known)}"
-    if kind == "missing":
+    error_type = error["type"]
+    value = error["input"]
+    if error_type == "extra_forbidden":
+        return f"unknown key.{_hint_for_unknown_key(model, path)}"
+    if error_type == "missing":
         return f"it needs the key {error['loc'][-1]}."
-    if kind == "literal_error":
-        expected = error["ctx"]["expected"]
-        choices = re.findall(r"'([^']*)'", expected)
+    if error_type == "literal_error":
+        choices = re.findall(r"'([^']*)'", error["ctx"]["expected"])
         return f"{value!r} is not one of {', '.join(choices)}.{did_you_mean(str(value).lower(), choices)}"
-    if kind in _EXPECTED:
-        return f"expected {_EXPECTED[kind]}, not {'nothing' if value is None else f'{value!r:.60}'}."
-    if kind == "value_error":
-        return f"{error['ctx']['error']}".rstrip(".") + "."
-    return f"{error['msg'].replace('Input', 'it').replace('String', 'it')}, but it is {value!r:.60}."
+    if error_type in _EXPECTED_BY_ERROR_TYPE:
+        found = "nothing" if value is None else f"{value!r:.60}"
+        return f"expected {_EXPECTED_BY_ERROR_TYPE[error_type]}, not {found}."
+    if error_type == "value_error":
+        return str(error["ctx"]["error"]).rstrip(".") + "."
+    requirement = error["msg"].replace("Input", "it").replace("String", "it")
+    return f"{requirement}, but it is {value!r:.60}."
 
 
-def _elsewhere(model: type[BaseModel], path: KeyPath, known: list[str]) -> str:
-    homes = [key for key in model.model_fields if path[-1] in _keys_at(model, (key,))]
-    if path[:-1] and path[-1] in model.model_fields:
+def _hint_for_unknown_key(model: type[BaseModel], path: KeyPath) -> str:
+    key = path[-1]
+    keys_here = _keys_at(model, path[:-1])
+    spelling_hint = did_you_mean(str(key), keys_here)
+    if spelling_hint:
+        return spelling_hint
+    if len(path) > 1 and key in model.model_fields:
         return " It belongs at the top level; check its indentation."
-    return f" Did you mean {homes[0]}.{path[-1]}?" if homes else f" The keys here are {', '.join(known)}."
+    for section in model.model_fields:
+        if key in _keys_at(model, (section,)):
+            return f" Did you mean {section}.{key}?"
+    return f" The keys here are {', '.join(keys_here)}."
 
 
 def _keys_at(model: type[BaseModel], path: KeyPath) -> list[str]:
-    models = [model]
+    """Return the keys that are valid at `path`. Indexes of lists and free names in maps are passed over."""
+    sections = [model]
     for part in path:
-        fields = [it.model_fields[part] for it in models if isinstance(part, str) and part in it.model_fields]
-        if fields:
-            models = [found for field in fields for found in _models_in(field.annotation)]
-    return [key for it in models for key in it.model_fields]
+        owners = [section for section in sections if part in section.model_fields]
+        if owners:
+            sections = []
+            for owner in owners:
+                sections += _models_in(owner.model_fields[str(part)].annotation)
+    keys: list[str] = []
+    for section in sections:
+        keys += section.model_fields
+    return keys
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:

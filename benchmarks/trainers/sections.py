@@ -52,8 +52,7 @@ def recipe_schema() -> dict[str, Any]:
 @cache
 def _with_sections(keys: type[Keys], names: tuple[str, ...]) -> type[Keys]:
     known_name: Any = Literal[names]
-    description = keys.model_fields["trainer"].description
-    fields: dict[str, Any] = {"trainer": (known_name | None, Field(None, description=description))}
+    fields: dict[str, Any] = {"trainer": (known_name | None, None)}
     for name in filter(is_section, names):
         # The section of a trainer that cannot be loaded passes, so that the error about the trainer is the one shown.
         options = trainer_or_missing(name).options or dict
