@@ -1,4 +1,4 @@
-"""Users' text and our figures, made fit to show."""
+"""Make users' text and our numbers fit to show."""
 
 import re
 
@@ -7,15 +7,29 @@ _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u
 
 
 def printable(text: str) -> str:
-    """Text from a log or a recipe must not drive the terminal, reorder a line, or make XML ill-formed."""
-    return _CONTROL_CODES.sub(lambda code: repr(code[0])[1:-1], _COLOURS.sub("", text))
+    """Return the text without colours, and with its control codes escaped.
+
+    Text from a log or a recipe must not drive the terminal, reorder a line, or make XML ill-formed.
+    """
+    without_colours = _COLOURS.sub("", text)
+    return _CONTROL_CODES.sub(_escaped, without_colours)
 
 
 def figure(value: float | None, digits: int = 4) -> str | None:
+    """Return the number with this many significant digits. A larger number is written out in full."""
     if value is None:
         return None
-    return f"{value:,.0f}" if value >= 10**digits else f"{value:#.{digits}g}".rstrip(".")
+    if value >= 10**digits:
+        return f"{value:,.0f}"
+    return f"{value:#.{digits}g}".rstrip(".")
 
 
 def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+    """Return a count with its noun, such as `1 trial` or `3 trials`."""
+    if number == 1:
+        return f"1 {thing}"
+    return f"{number:,} {thing}s"
+
+
+def _escaped(control_code: re.Match[str]) -> str:
+    return repr(control_code[0]).strip("'")

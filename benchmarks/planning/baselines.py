@@ -24,7 +24,7 @@ class ComparedAxis(NamedTuple):
 
 
 def changed_pairs(variants: Sequence[Variant]) -> list[Variant]:
-    """Of the unedited and edited variants that --ab made in turn, keep the pairs whose flags differ."""
+    """Keep the pairs whose flags differ. --ab makes each unedited variant, and then its edited one."""
     changed = []
     for unedited, edited in zip(variants[::2], variants[1::2], strict=True):
         if unedited.flags.effect() != edited.flags.effect():
@@ -35,12 +35,13 @@ def changed_pairs(variants: Sequence[Variant]) -> list[Variant]:
 
 
 def compared_axis(request: Request, recipe: Recipe, axes: Axes) -> ComparedAxis | None:
+    """Return the axis of --ab, or the one that `compare` names, or else the first that has several values."""
     if request.ab:
         if AB_AXIS in axes:
             raise InputError(f"--ab adds the axis `{AB_AXIS}`, which the matrix has already. Rename the matrix's.")
         return ComparedAxis(AB_AXIS, UNEDITED)
     if recipe.compare and recipe.compare not in axes:
-        layer = next(layer for layer in reversed(request.all_layers) if "compare" in layer.data)
+        layer = [layer for layer in request.all_layers if "compare" in layer.data][-1]
         hint = did_you_mean(recipe.compare, axes) or f" The axes are: {', '.join(axes) or 'none'}."
         raise InputError(layer.problem(("compare",), f"{recipe.compare} is not an axis of the matrix.{hint}"))
     name = recipe.compare or next((axis for axis in axes if len(axes[axis]) > 1), None)
@@ -50,6 +51,7 @@ def compared_axis(request: Request, recipe: Recipe, axes: Axes) -> ComparedAxis 
 
 
 def with_baselines(variants: Sequence[Variant], axis: ComparedAxis | None) -> list[Variant]:
+    """Give each variant its baseline, which differs from it only on the compared axis."""
     if len({variant.name for variant in variants}) < len(variants):
         raise InputError("Two variants have one name. Give each axis distinct values, or name them: {first: ...}.")
     if axis is None:

@@ -1,4 +1,4 @@
-"""The bundles and the models that a recipe can name: the built-in ones, and those that its layers define."""
+"""Collect the bundles and the models that a recipe can name: the built-in ones, and those that it defines."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 from benchmarks.catalogue import CatalogueError, Model, built_in_models, find_model, with_own_models
 from benchmarks.spec.layers import Layer
 from benchmarks.spec.recipe import Recipe
-from benchmarks.spec.variant import all_bundles
 from xla_flags import BUNDLES, Bundle, FlagError
 from xla_flags.bundles import fold
 
@@ -56,13 +55,14 @@ class Definitions:
                 bundle.named(name).parsed()
             except FlagError as error:
                 self.problems.append(layer.problem(path, str(error)))
-        for name in own_bundles:
-            self.bundles[fold(name)] = all_bundles(own_bundles)[fold(name)]
+        for name, bundle in own_bundles.items():
+            self.bundles[fold(name)] = bundle.named(fold(name))
 
     def _add_models(self, layer: Layer) -> None:
         tables = layer.data.get("models")
         if isinstance(tables, dict):
-            tables = {name: table for name, table in tables.items() if (name, table) not in self._model_tables.items()}
+            already_defined = self._model_tables.items()
+            tables = {name: table for name, table in tables.items() if (name, table) not in already_defined}
             self._model_tables |= tables
         if not tables:
             return

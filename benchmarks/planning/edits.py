@@ -1,4 +1,4 @@
-"""The flag edits in a recipe's layers, and the rule that every edit must take effect somewhere."""
+"""Read the flag edits in a recipe's layers, and find those that are malformed or take effect nowhere."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -6,6 +6,7 @@ from benchmarks.spec.keys.flag_edits import ACTIONS, one_by_one
 from benchmarks.spec.layers import Layer
 from benchmarks.spec.variant import Variant, target_of
 from xla_flags import Bundle, Edit, FlagError, Target, resolve
+from xla_flags.edits import PlacedFlag
 from xla_flags.routing import ROLES, VARIABLES, Channel, Role
 from xla_flags.spelling import did_you_mean
 
@@ -39,16 +40,20 @@ def find_malformed_edits(edits: Iterable[Edit], bundles: Mapping[str, Bundle]) -
 
 def explain_idle_edits(edits: Iterable[Edit], variants: Sequence[Variant]) -> list[str]:
     """Return a sentence for each of `edits` that takes effect in no variant."""
-    one_for_each_flag_set = list({id(variant.flags): variant for variant in variants}.values())
+    # Variants with the same edits share one FlagSet, so one of them can stand for all.
+    variant_by_flag_set = {id(variant.flags): variant for variant in variants}
+    one_for_each_flag_set = list(variant_by_flag_set.values())
     tried: set[Edit] = set()
     effective: set[Edit] = set()
     for variant in one_for_each_flag_set:
         tried.update(variant.edits)
         effective.update(set(variant.edits) - set(variant.flags.skipped))
-    idle = [edit for edit in edits if edit in tried and edit not in effective]
-    return [
-        f"{edit.origin}: `{edit}` takes effect in no variant: {_why_idle(edit, one_for_each_flag_set)}" for edit in idle
-    ]
+    sentences = []
+    for edit in edits:
+        if edit in tried and edit not in effective:
+            reason = _why_idle(edit, one_for_each_flag_set)
+            sentences.append(f"{edit.origin}: `{edit}` takes effect in no variant: {reason}")
+    return sentences
 
 
 def _why_idle(edit: Edit, variants: Sequence[Variant]) -> str:
@@ -56,7 +61,9 @@ def _why_idle(edit: Edit, variants: Sequence[Variant]) -> str:
         return f"none has a {edit.role}. Only Pathways on TPU has that role."
     if edit.action in ("add", "add_bundle"):
         return "none runs on Trainium, which alone has the Neuron compiler."
-    flags = [flag for variant in variants for flag in variant.flags.flags]
+    flags: list[PlacedFlag] = []
+    for variant in variants:
+        flags += variant.flags.flags
     if edit.action == "remove_bundle":
         in_use = dict.fromkeys(flag.bundle for flag in flags if flag.bundle)
         return f"the bundles in use are {', '.join(in_use)}." if in_use else "no bundle is in use."

@@ -1,25 +1,27 @@
-"""The matrix: its axes, how --set narrows them, and its cells."""
+"""Read the axes of the matrix, narrow them as --set asks, and list the cells."""
 
 import itertools
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from benchmarks.errors import InputError
 from benchmarks.spec.layers import Layer, is_reference, key_path, nested
 from benchmarks.spec.recipe import Recipe, VariantKeys
 from benchmarks.spec.secrets import is_secret
+from benchmarks.spec.yaml_text import KeyPath
 from benchmarks.trainers.sections import is_recipe_key
 from xla_flags.spelling import did_you_mean
 
 MOST_CELLS = 100_000
+# Finding the line of each inner key takes a pass over the file for each value, which is too slow for a long axis.
+_LONG_AXIS = 100
 
 
-@dataclass(frozen=True)
-class Choice:
-    """One value of an axis. `value` is what results show: the value itself, or its name if it has one."""
+class Choice(NamedTuple):
+    """This is one value of an axis. `value` is what results show: the value itself, or its name if it has one."""
 
     value: Any
     layer: Layer
@@ -30,143 +32,195 @@ Cell = dict[str, Choice]
 
 
 def read_axes(layers: Sequence[Layer], problems: list[str]) -> Axes:
+    """Return the axes that the layers define, and add their mistakes to `problems`. A later definition wins."""
     axes: Axes = {}
     for layer in layers:
-        matrix = layer.data.get("matrix")
-        for axis, values in matrix.items() if isinstance(matrix, dict) else ():
-            if axis != "exclude" and isinstance(values, list | dict):
-                axes[axis] = list(_choices(layer, axis, values))
-                found = _axis_problems(axis, axes[axis], named=isinstance(values, dict))
-                problems += (layer.problem(("matrix", axis), problem) for problem in found)
+        for axis, values in layer.map_at("matrix").items():
+            if axis == "exclude" or not isinstance(values, list | dict):
+                continue
+            axes[axis] = list(_choices(layer, axis, values))
+            for problem in _axis_problems(axis, axes[axis], is_named=isinstance(values, dict)):
+                problems.append(layer.problem(("matrix", axis), problem))
     return axes
 
 
 def layers_of(axes: Axes) -> list[Layer]:
     """Return the layer of every value of every axis."""
-    return [choice.layer for choices in axes.values() for choice in choices]
+    layers = []
+    for choices in axes.values():
+        layers += [choice.layer for choice in choices]
+    return layers
 
 
 def narrowed(axes: Axes, override: Layer) -> tuple[Axes, Layer]:
-    """The axes that `override` leaves, and what it sets besides axes."""
-    axes, rest = dict(axes), dict(override.data)
+    """Let `override` choose values of the axes. Return the new axes, and a layer of what it sets besides."""
+    new_axes = dict(axes)
+    other_keys = dict(override.data)
     for axis, choices in axes.items():
         path = key_path(axis)
-        found, wanted, others = _taken(rest, path)
-        if not found:
+        if not _has_path(other_keys, path):
             continue
+        wanted = _value_at(other_keys, path)
         known = {label(choice.value): choice for choice in choices}
         if isinstance(wanted, dict) and not is_reference(wanted) and label(wanted) not in known:
-            continue  # maps merge: `--set params.x=1` is for every value of the axis `params`
-        several = isinstance(wanted, list) and wanted and label(wanted) not in known
-        several = several and (path[0] != "command" and not any(isinstance(c.value, list) for c in choices))
-        values, rest = wanted if several else [wanted], others
-        axes[axis] = [known.get(label(value)) or _new_choice(override, path, value, known) for value in values]
-    return axes, replace(override, data=rest)
-
-
-def _new_choice(override: Layer, path: Sequence[str], value: Any, known: Mapping[str, Choice]) -> Choice:
-    if is_secret(path[-1], value):
-        raise InputError(f"{override.origin}: an axis is shown and stored, so choose by name: {', '.join(known)}.")
-    if not is_recipe_key(path[0]):
-        raise InputError(f"{override.origin}: {label(value)} is not among {', '.join(known)}.")
-    return Choice(value, replace(override, data=nested(path, value)))
+            continue  # Maps merge, so `--set params.x=1` applies to every value of the axis `params`.
+        values = wanted if _lists_several_values(wanted, path, known) else [wanted]
+        new_axes[axis] = [_choice_for(value, known, override, path) for value in values]
+        other_keys = _without_path(other_keys, path)
+    return new_axes, override.with_data(other_keys)
 
 
 def cells(axes: Axes, exclusions: Sequence[Mapping[str, Any]]) -> Iterator[Cell]:
+    """Yield every combination of the axes' values that no exclusion matches."""
     size = math.prod(map(len, axes.values()))
     if size > MOST_CELLS:
         raise InputError(f"The matrix has {size:,} cells, and the limit is {MOST_CELLS:,}. Split it, or narrow it.")
-    unwanted = [{axis: label(value) for axis, value in exclusion.items()} for exclusion in exclusions]
+    excluded_labels = []
+    for exclusion in exclusions:
+        excluded_labels.append({axis: label(value) for axis, value in exclusion.items()})
     for choices in itertools.product(*axes.values()):
         cell = dict(zip(axes, choices, strict=True))
-        if not any(all(label(cell[axis].value) == it for axis, it in exclusion.items()) for exclusion in unwanted):
+        if not any(_has_labels(cell, labels) for labels in excluded_labels):
             yield cell
 
 
 def read_exclusions(layers: Sequence[Layer], axes: Axes, problems: list[str]) -> list[dict[str, Any]]:
-    layer = next((it for it in reversed(layers) if "exclude" in _matrix(it)), None)
-    if layer is None:
+    """Return the last `matrix.exclude` of the layers, and add its mistakes to `problems`."""
+    layers_that_exclude = [layer for layer in layers if "exclude" in layer.map_at("matrix")]
+    if not layers_that_exclude:
         return []
+    layer = layers_that_exclude[-1]
     exclusions = layer.data["matrix"]["exclude"]
-    if not isinstance(exclusions, list) or not all(isinstance(it, dict) and it for it in exclusions):
-        problems.append(
-            layer.problem(("matrix", "exclude"), "expected a list such as [{slices: 2, framework: mcjax}].")
-        )
+    if not isinstance(exclusions, list) or not all(isinstance(entry, dict) and entry for entry in exclusions):
+        message = "expected a list such as [{slices: 2, framework: mcjax}]."
+        problems.append(layer.problem(("matrix", "exclude"), message))
         return []
     for index, exclusion in enumerate(exclusions):
         for axis, value in exclusion.items():
             path = ("matrix", "exclude", index, axis)
             if axis not in axes:
                 problems.append(layer.problem(path, f"it is not an axis.{did_you_mean(axis, axes)}"))
-            elif label(value) not in (known := [label(choice.value) for choice in axes[axis]]):
+                continue
+            known = [label(choice.value) for choice in axes[axis]]
+            if label(value) not in known:
                 problems.append(layer.problem(path, f"{label(value)} is not among {', '.join(known)}."))
     return exclusions
 
 
 def label(value: Any) -> str:
+    """Return the text that stands for a value of an axis, in names and in comparisons."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, list):
         return "+".join(map(label, value)) or "none"
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    if type(value) in (int, float) and abs(value) < math.inf:
+        return repr(value)  # JSON spells it the same, but takes ten times as long.
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 
 def cell_name(values: Mapping[str, Any]) -> str:
-    """Words speak for themselves, and anything else needs its axis: `pathways,slices=2`."""
-    return ",".join(
-        label(value)
-        if label(value)[:1].isalpha() and isinstance(value, str)
-        else f"{axis.split('.')[-1]}={label(value)}"
-        for axis, value in values.items()
-    )
+    """Return a name such as `pathways,slices=2`. A word stands alone, and any other value needs its axis."""
+    parts = []
+    for axis, value in values.items():
+        if isinstance(value, str) and value[:1].isalpha():
+            parts.append(value)
+        else:
+            parts.append(f"{axis.split('.')[-1]}={label(value)}")
+    return ",".join(parts)
 
 
-def _matrix(layer: Layer) -> Mapping[str, Any]:
-    matrix = layer.data.get("matrix")
-    return matrix if isinstance(matrix, dict) else {}
+def _has_labels(cell: Cell, labels: Mapping[str, str]) -> bool:
+    return all(label(cell[axis].value) == wanted for axis, wanted in labels.items())
+
+
+def _lists_several_values(wanted: Any, path: Sequence[str], known: Mapping[str, Choice]) -> bool:
+    """A list chooses several values of an axis, unless a single value of that axis can be a list."""
+    if not isinstance(wanted, list) or not wanted or label(wanted) in known:
+        return False
+    return path[0] != "command" and not any(isinstance(choice.value, list) for choice in known.values())
+
+
+def _choice_for(value: Any, known: Mapping[str, Choice], override: Layer, path: Sequence[str]) -> Choice:
+    if label(value) in known:
+        return known[label(value)]
+    if is_secret(path[-1], value):
+        raise InputError(f"{override.origin}: an axis is shown and stored, so choose by name: {', '.join(known)}.")
+    if not is_recipe_key(path[0]):
+        raise InputError(f"{override.origin}: {label(value)} is not among {', '.join(known)}.")
+    return Choice(value, override.with_data(nested(path, value)))
 
 
 def _choices(layer: Layer, axis: str, values: list[Any] | dict[str, Any]) -> Iterator[Choice]:
     path = key_path(axis)
-    # An axis that is not a setting holds named cases, each of which may set several.
-    holds_cases = isinstance(values, dict) and not is_recipe_key(path[0])
+    is_named = isinstance(values, dict)
+    # An axis that is not a setting holds named cases, each of which may set several keys.
+    holds_cases = is_named and not is_recipe_key(path[0])
     entries: list[tuple[str | int, Any]] = list(values.items() if isinstance(values, dict) else enumerate(values))
     for key, value in entries:
-        is_case = holds_cases and isinstance(value, dict | None)
-        at = ("matrix", axis, key)
-        inner = layer.lines.items() if isinstance(value, dict | list) and len(values) < 100 else ()
-        lines = {(*(() if is_case else path), *it[3:]): line for it, line in inner if it[:3] == at}
-        lines |= {(): layer.lines[at]} if at in layer.lines else {}
-        data = (value or {}) if is_case else nested(path, value)
-        yield Choice(key if isinstance(key, str) else value, replace(layer, data=data, lines=lines, problems=()))
+        if holds_cases and isinstance(value, dict | None):
+            data = value or {}
+            path_in_choice: KeyPath = ()
+        else:
+            data = nested(path, value)
+            path_in_choice = path
+        path_in_file = ("matrix", axis, key)
+        lines = {}
+        if isinstance(value, dict | list) and len(values) < _LONG_AXIS:
+            lines = _moved_lines(layer, path_in_file, path_in_choice)
+        if path_in_file in layer.lines:
+            lines[()] = layer.lines[path_in_file]
+        shown_value = key if isinstance(key, str) else value
+        yield Choice(shown_value, replace(layer, data=data, lines=lines, problems=()))
 
 
-def _axis_problems(axis: str, choices: Sequence[Choice], named: bool) -> Iterator[str]:
+def _moved_lines(layer: Layer, old_prefix: KeyPath, new_prefix: KeyPath) -> dict[KeyPath, int]:
+    """Return the lines of all that stands at `old_prefix`, as if it stood at `new_prefix`."""
+    lines = {}
+    for path, line in layer.lines.items():
+        if path[: len(old_prefix)] == old_prefix:
+            lines[(*new_prefix, *path[len(old_prefix) :])] = line
+    return lines
+
+
+def _axis_problems(axis: str, choices: Sequence[Choice], is_named: bool) -> Iterator[str]:
     labels = [label(choice.value) for choice in choices]
     if not labels:
         yield "an axis needs at least one value."
     if len(set(labels)) < len(labels):
-        twice = next(it for it in labels if labels.count(it) > 1)
+        twice = next(text for text in labels if labels.count(text) > 1)
         yield f"duplicate value {twice}. To measure one setting twice, name the values: {{first: ..., second: ...}}."
-    if not named and any(is_secret(key, value) for it in choices for key, value in _leaves(it.layer.data)):
+    if not is_named and any(_holds_a_secret(choice.layer.data) for choice in choices):
         yield "it holds a secret, and an axis is shown and stored. So name its values: {first: ..., second: ...}."
-    if axis in Recipe.model_fields.keys() - VariantKeys.model_fields.keys():
+    if axis in Recipe.model_fields and axis not in VariantKeys.model_fields:
         yield "it holds for the whole run, so it cannot be an axis."
 
 
-def _leaves(data: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def _holds_a_secret(data: Mapping[str, Any]) -> bool:
     for key, value in data.items():
-        if isinstance(value, dict) and not is_reference(value):
-            yield from _leaves(value)
-        else:
-            yield key, value
+        if is_secret(key, value):
+            return True
+        if isinstance(value, dict) and not is_reference(value) and _holds_a_secret(value):
+            return True
+    return False
 
 
-def _taken(data: Mapping[str, Any], path: Sequence[str]) -> tuple[bool, Any, dict[str, Any]]:
-    """Whether `data` has a value at `path`, the value, and `data` without it."""
+def _has_path(data: Any, path: Sequence[str]) -> bool:
+    for key in path:
+        if not isinstance(data, dict) or key not in data:
+            return False
+        data = data[key]
+    return True
+
+
+def _value_at(data: Any, path: Sequence[str]) -> Any:
+    for key in path:
+        data = data[key]
+    return data
+
+
+def _without_path(data: Mapping[str, Any], path: Sequence[str]) -> dict[str, Any]:
     first, *deeper = path
     rest = {key: value for key, value in data.items() if key != first}
-    if first not in data or (deeper and not isinstance(data[first], dict)):
-        return False, None, dict(data)
-    if not deeper:
-        return True, data[first], rest
-    found, value, inner = _taken(data[first], deeper)
-    return found, value, {**rest, first: inner}
+    if deeper:
+        rest[first] = _without_path(data[first], deeper)
+    return rest

@@ -1,4 +1,4 @@
-"""Warnings about settings that a recipe or --set asks for, and that no variant gets.
+"""Warn of settings that a recipe or --set asks for, and that no variant gets.
 
 `changes` are the layers of the matrix and of --set, and `layers` are those of the site and the recipe.
 """
@@ -37,10 +37,9 @@ def overridden_by_narrower_key(
     for key, narrower_path in _NARROWER_KEYS.items():
         if narrower_path[0] == "pathways" and not any(variant.settings.framework == "pathways" for variant in variants):
             continue
-        layer_by_name = {name: layer for layer in layers for name in layer.map_at(*narrower_path)}
-        restated = {name for change in changes for name in change.map_at(*narrower_path)}
-        changed = dict.fromkeys(name for change in changes for name in change.map_at(key))
-        for name in changed:
+        layer_by_name = _last_layer_by_key(layers, *narrower_path)
+        restated = _last_layer_by_key(changes, *narrower_path)
+        for name in _last_layer_by_key(changes, key):
             if name in layer_by_name and name not in restated and name not in VARIABLES:
                 message = f"it overrides the {key}.{name} that the matrix or --set gives."
                 yield layer_by_name[name].problem((*narrower_path, name), message)
@@ -48,17 +47,21 @@ def overridden_by_narrower_key(
 
 def overridden_by_an_axis(layers: Sequence[Layer]) -> Iterator[str]:
     """Warn of a value that a recipe sets, where the matrix of a recipe that it extends varies that key."""
-    position_by_axis = {axis: position for position, layer in enumerate(layers) for axis in layer.map_at("matrix")}
+    position_by_axis = {}
+    for position, layer in enumerate(layers):
+        for axis in layer.map_at("matrix"):
+            position_by_axis[axis] = position
     for axis, position in position_by_axis.items():
         path = key_path(axis)
         for layer in layers[position + 1 :]:
-            if isinstance(layer.map_at(*path[:-1]).get(path[-1]), str | int | float):
+            value = layer.map_at(*path[:-1]).get(path[-1])
+            if isinstance(value, str | int | float):
                 why = f"{layers[position].origin} has it as an axis"
                 yield layer.problem(path, f"it has no effect, since {why}. Give it under `matrix`.")
 
 
 def merged_meshes(layers: Sequence[Layer], mesh_choices: Sequence[Layer]) -> Iterator[str]:
-    """The values of the axis `mesh` look like whole meshes, but they merge with the recipe's as any map does."""
+    """Warn that the values of the axis `mesh`, which look like whole meshes, merge with the recipe's mesh."""
     recipes_mesh = merged(layer.data for layer in layers).get("mesh") or {}
     for choice in mesh_choices:
         own_mesh = choice.map_at("mesh")
@@ -71,6 +74,7 @@ def merged_meshes(layers: Sequence[Layer], mesh_choices: Sequence[Layer]) -> Ite
 
 
 def overridden_by_mesh_rules(changes: Sequence[Layer], variants: Sequence[Variant]) -> Iterator[str]:
+    """Warn of a change to `mesh` that a rule of `mesh_rules` then overrides."""
     change = next((change for change in changes if change.data.get("mesh")), None)
     if change is None:
         return
@@ -87,6 +91,7 @@ def overridden_steps(layers: Sequence[Layer]) -> Iterator[str]:
 
 
 def absent_roles(layers: Sequence[Layer], variants: Sequence[Variant]) -> Iterator[str]:
+    """Warn of variables for a role that no variant has. Those in the site's file are meant for any recipe."""
     for layer in layers:
         if layer.is_site:
             continue
@@ -94,3 +99,12 @@ def absent_roles(layers: Sequence[Layer], variants: Sequence[Variant]) -> Iterat
             is_set = layer.map_at("role_env", role)
             if is_set and not any(role in target_of(variant.settings).roles for variant in variants):
                 yield layer.problem(("role_env", role), f"it has no effect, since no variant has a {role}.")
+
+
+def _last_layer_by_key(layers: Sequence[Layer], *path: str) -> dict[str, Layer]:
+    """Return the keys of the map at `path`, each with the last layer that gives it."""
+    layer_by_key = {}
+    for layer in layers:
+        for key in layer.map_at(*path):
+            layer_by_key[key] = layer
+    return layer_by_key

@@ -1,4 +1,4 @@
-"""A request becomes a plan: its variants, and how to compare them."""
+"""Turn a request into a plan, which holds the variants and says how to compare them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -54,7 +54,8 @@ def make_plan(request: Request) -> Plan:
     _check_layers(layers, choices, request.edits, definitions, problems)
 
     data = merged(layer.data for layer in layers)
-    recipe = validated({key: value for key, value in data.items() if key in Recipe.model_fields}, Recipe)
+    without_sections = {key: value for key, value in data.items() if key in Recipe.model_fields}
+    recipe = validated(without_sections, Recipe)
     name = recipe.name or UNNAMED_RECIPE
     secrets = Secrets()
     resolver = Resolver(name, definitions, secrets, request.use_site_cluster)
@@ -84,7 +85,7 @@ def make_plan(request: Request) -> Plan:
 
 
 def _without_empty_sections(layer: Layer) -> Layer:
-    """In a file, a trainer's section with nothing after it says nothing, as with the recipe's own maps."""
+    """Drop a trainer's section that has nothing after its key, as the recipe's own maps are dropped."""
     empty = [key for key, value in layer.data.items() if value is None and is_section(key)]
     if not empty:
         return layer
@@ -165,12 +166,17 @@ def _check_edits(request: Request, overrides: Sequence[Layer], axes: Axes, varia
 
 
 def _edits_of(layers: Sequence[Layer]) -> list[Edit]:
-    return [edit for layer in layers for edit in edits_in(layer)]
+    edits = []
+    for layer in layers:
+        edits += edits_in(layer)
+    return edits
 
 
 def _is_matrix_reshaped(request: Request, axes: Axes) -> bool:
     """--set, or a recipe that gives its base's axis anew, may leave out the variants that an edit was written for."""
-    defined_axes = [axis for layer in request.layers for axis in layer.map_at("matrix")]
+    defined_axes: list[str] = []
+    for layer in request.layers:
+        defined_axes += layer.map_at("matrix")
     if len(set(defined_axes)) < len(defined_axes):
         return True
     return any(override.data.keys() & {*_KEYS_THAT_CHOOSE_VARIANTS, *axes} for override in request.overrides)

@@ -1,4 +1,4 @@
-"""One stack of valid layers becomes one variant."""
+"""Turn one stack of valid layers into one variant."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,6 +30,8 @@ _SETTINGS_KEYS = VariantKeys.model_fields.keys() - {"xla_flags", "neuron_cc_flag
 
 
 class Resolver:
+    """This resolves the variants of one plan, and keeps what they share."""
+
     def __init__(self, recipe_name: str, definitions: Definitions, secrets: Secrets, use_site_cluster: bool) -> None:
         self.overrode_steps = False
         """In some variant, `steps` took the place of another number in `params.steps`."""

@@ -1,4 +1,4 @@
-"""A soak's defaults, what the keys for long runs imply for other settings, and which combinations cannot work."""
+"""Give a soak its defaults, apply the keys for long runs, and refuse combinations of them that cannot work."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,18 +21,23 @@ _SLACK_FRACTION = 0.1
 
 def as_soak(request: Request) -> Request:
     """Put the defaults of a soak above the site's file, and below the recipe."""
-    after_the_site = max((index + 1 for index, layer in enumerate(request.layers) if layer.is_site), default=0)
+    after_the_site = 0
+    for index, layer in enumerate(request.layers):
+        if layer.is_site:
+            after_the_site = index + 1
     layers = list(request.layers)
     layers.insert(after_the_site, _SOAK_DEFAULTS)
     return replace(request, layers=layers)
 
 
 def require_length(request: Request) -> None:
+    """Refuse a soak that has neither a duration nor a number of steps."""
     if not (request.sets_key("duration") or request.sets_key("steps")):
         raise InputError("A soak needs a length. Give --duration, such as --duration 72h, or set `duration`.")
 
 
 def with_soak_keys_applied(settings: Settings, trainer: Trainer, model: Model | None) -> Settings:
+    """Return the settings with the params, steps and time limit that `checkpoints` and `duration` imply."""
     problems = list(_find_problems(settings))
     if problems:
         raise InputError(*problems)

@@ -1,4 +1,4 @@
-"""A trial is one execution of a variant. This is their order, and the workload that each becomes."""
+"""A trial is one execution of a variant. This module orders trials, and turns each into a workload."""
 
 import random
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,75 +18,71 @@ from runner import names
 from runner.archives import Archive
 from runner.names import RECIPE_LABEL, RUN_LABEL, USER_LABEL
 from runner.preludes import with_after, with_libtpu, with_setup
+from runner.settings import Pathways
 from runner.workload import Program, Workload
 from xla_flags.routing import Role
+
+_MOST_AXES_IN_A_NAME = 3
 
 
 @dataclass(frozen=True)
 class Trial:
     variant: Variant
     round: int
-    """From 1."""
+    """Rounds are counted from 1."""
     retry: int = 0
 
     @property
     def id(self) -> str:
-        return f"{self.variant.id}-r{self.round}" + (f"-retry{self.retry}" if self.retry else "")
+        first_try = f"{self.variant.id}-r{self.round}"
+        if self.retry:
+            return f"{first_try}-retry{self.retry}"
+        return first_try
 
     def __str__(self) -> str:
         return f"{self.variant.name}, round {self.round}"
 
 
 class RunIdentity(Record):
-    """What a workload takes from its run."""
+    """These are the facts that a workload takes from its run."""
 
     id: str
     name: str
-    """The recipe's."""
+    """The recipe's name."""
     user: str
     output_dir: str
-    """For variants that name none."""
+    """The output folder of the variants that name none."""
     local: bool
 
 
 def in_rounds(run_id: str, variants: Sequence[Variant], rounds: Iterable[int]) -> list[Trial]:
-    """Every variant once a round, in a new order each round, so that drift favours none."""
-    return [
-        Trial(variant, number)
-        for number in rounds
-        for variant in random.Random(f"{run_id}/{number}").sample(variants, len(variants))
-    ]
+    """Return a trial of every variant for each round. Each round has a new order, so that drift favours none."""
+    trials = []
+    for number in rounds:
+        shuffled = random.Random(f"{run_id}/{number}").sample(variants, len(variants))
+        trials += [Trial(variant, number) for variant in shuffled]
+    return trials
 
 
 def workload_for(run: RunIdentity, trial: Trial, secrets: Secrets) -> Workload:
-    variant, settings = trial.variant, trial.variant.settings
+    """Return all that a back end needs to run the trial. The workload holds the values of secrets."""
+    variant = trial.variant
+    settings = variant.settings
     target = target_of(settings)
     name = _workload_name(run, trial, names.LONGEST_WITH_COORDINATOR if target.pathways else names.LONGEST)
-    output_dir = f"{(settings.output_dir or run.output_dir).rstrip('/')}/{run.id}/{trial.id}"
+    output_root = (settings.output_dir or run.output_dir).rstrip("/")
+    output_dir = f"{output_root}/{run.id}/{trial.id}"
 
-    def filled(values: Mapping[str, Any]) -> dict[str, Any]:
-        return {key: filled_in(value, output_dir, secrets) for key, value in values.items()}
-
-    def env(role: Role) -> dict[str, Any]:
-        return filled({**settings.env_of(role), **variant.flags.env(role, {OUTPUT_DIR: output_dir})})
-
-    programs = {
-        role: Program(tuple(arg.replace(OUTPUT_DIR, output_dir) for arg in variant.flags.args(role)), env(role))
-        for role in target.roles
-    }
+    programs = {role: _flags_and_variables(variant, role, output_dir, secrets) for role in target.roles}
     if settings.pathways.headless and target.pathways:
         del programs["trainer"]
     else:
-        place = TrialContext(name, output_dir, run.local, filled(settings.params))
-        trainer = trainer_of(variant).program(variant, place)
-        ours = {"SLICEBENCH_OUTPUT_DIR": output_dir, "SLICEBENCH_ROUND": str(trial.round)}
-        argv = _with_preludes(trainer.argv, settings, place)
-        programs["trainer"] = Program(argv, {**ours, **trainer.env, **programs["trainer"].env})
+        context = TrialContext(name, output_dir, run.local, _all_filled_in(settings.params, output_dir, secrets))
+        programs["trainer"] = _trainer_program(trial, context, programs["trainer"].env)
 
-    pathways = settings.pathways
-    if target.pathways and (pathways.scratch or output_dir.startswith("gs://")):
-        scratch = f"{pathways.scratch.rstrip('/')}/{name}" if pathways.scratch else f"{output_dir}/pathways"
-        pathways = pathways.model_copy(update={"scratch": scratch})
+    pathways: Pathways = settings.pathways
+    if target.pathways:
+        pathways = _with_own_scratch(pathways, name, output_dir)
     return Workload(
         name=name,
         accelerator=variant.accelerator,
@@ -109,29 +105,68 @@ def filled_in(value: Any, output_dir: str, secrets: Secrets) -> Any:
     """Return params or variables as the trainer gets them: with the output folder and with secrets, at any depth."""
     if isinstance(value, str):
         return value.replace(OUTPUT_DIR, output_dir)
+    if isinstance(value, int | float):
+        return value
     if isinstance(value, list):
         return [filled_in(inner, output_dir, secrets) for inner in value]
     if isinstance(value, dict) and not is_reference(value):
-        return {name: filled_in(inner, output_dir, secrets) for name, inner in value.items()}
+        return _all_filled_in(value, output_dir, secrets)
     return secrets.value(value)
 
 
-def _with_preludes(argv: Sequence[str], settings: Settings, place: TrialContext) -> tuple[str, ...]:
-    """libtpu goes after `setup`, which may choose the Python or bring a libtpu of its own."""
+def _all_filled_in(values: Mapping[str, Any], output_dir: str, secrets: Secrets) -> dict[str, Any]:
+    return {name: filled_in(value, output_dir, secrets) for name, value in values.items()}
+
+
+def _flags_and_variables(variant: Variant, role: Role, output_dir: str, secrets: Secrets) -> Program:
+    args = tuple(arg.replace(OUTPUT_DIR, output_dir) for arg in variant.flags.args(role))
+    env = {**variant.settings.env_of(role), **variant.flags.env(role, {OUTPUT_DIR: output_dir})}
+    return Program(args, _all_filled_in(env, output_dir, secrets))
+
+
+def _trainer_program(trial: Trial, context: TrialContext, recipes_env: Mapping[str, Any]) -> Program:
+    settings = trial.variant.settings
+    program = trainer_of(trial.variant).program(trial.variant, context)
+    argv: Sequence[str] = program.argv
+    # libtpu is installed after `setup`, which may choose the Python or bring a libtpu of its own.
     if settings.libtpu:
-        argv = with_libtpu(argv, place.python(settings), settings.libtpu)
-    return with_setup(with_after(argv, settings.after), settings.setup)
+        argv = with_libtpu(argv, context.python(settings), settings.libtpu)
+    argv = with_after(argv, settings.after)
+    argv = with_setup(argv, settings.setup)
+    our_env = {"SLICEBENCH_OUTPUT_DIR": context.output_dir, "SLICEBENCH_ROUND": str(trial.round)}
+    return Program(argv, {**our_env, **program.env, **recipes_env})
+
+
+def _with_own_scratch(pathways: Pathways, workload_name: str, output_dir: str) -> Pathways:
+    """Give the workload a scratch folder of its own, if a bucket is known."""
+    if pathways.scratch:
+        scratch = f"{pathways.scratch.rstrip('/')}/{workload_name}"
+    elif output_dir.startswith("gs://"):
+        scratch = f"{output_dir}/pathways"
+    else:
+        return pathways
+    return pathways.model_copy(update={"scratch": scratch})
 
 
 def _archive(settings: Settings) -> Archive | None:
     source = settings.source
-    return Archive(source.sha256, source.size) if isinstance(source, Source) and source.sha256 else None
+    if isinstance(source, Source) and source.sha256:
+        return Archive(source.sha256, source.size)
+    return None
 
 
 def _workload_name(run: RunIdentity, trial: Trial, limit: int) -> str:
-    if wanted := trial.variant.settings.workload_name:
-        is_only = not trial.variant.axes and trial.round == 1 and not trial.retry and trial.variant.baseline is None
-        return wanted if is_only else f"{wanted}-{names.digest(f'{run.id}/{trial.id}', 5)}"
-    values = [label(value) for value in trial.variant.axes.values()]
-    words = [run.name, *("pw" if value == "pathways" else value for value in values[:3]), f"r{trial.round}"]
+    variant = trial.variant
+    wanted = variant.settings.workload_name
+    if wanted:
+        is_only_variant = not variant.axes and variant.baseline is None
+        if is_only_variant and trial.round == 1 and not trial.retry:
+            return wanted
+        suffix = names.digest(f"{run.id}/{trial.id}", 5)
+        return f"{wanted}-{suffix}"
+    words = [run.name]
+    for value in list(variant.axes.values())[:_MOST_AXES_IN_A_NAME]:
+        word = label(value)
+        words.append("pw" if word == "pathways" else word)
+    words.append(f"r{trial.round}")
     return names.readable_name(words, f"{run.user}/{run.name}/{run.id}/{trial.id}", limit)

@@ -1,1 +1,1 @@
-"""The recipe model, and how recipes are read from files, Python and the command line."""
+"""This package defines the recipe's keys, and reads recipes from files, Python and the command line."""

@@ -1,4 +1,4 @@
-"""The one place where users' files become text."""
+"""Read a user's file as text, whatever its encoding and its line ends."""
 
 import codecs
 from pathlib import Path
@@ -7,7 +7,8 @@ from benchmarks.errors import InputError
 
 LARGEST_FILE = 4 * 2**20
 
-_MARKS = (
+# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
+_BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -16,7 +17,7 @@ _MARKS = (
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, UTF-16 or UTF-32, with any line ends."""
+    """Return the text of a file in UTF-8, UTF-16 or UTF-32, with Unix line ends."""
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_FILE + 1)
@@ -33,5 +34,12 @@ def read_text(path: Path) -> str:
 
 
 def _encoding(data: bytes) -> str:
-    unmarked = "utf-16-be" if data[:1] == b"\0" else "utf-16-le" if data[1:2] == b"\0" else "utf-8-sig"
-    return next((encoding for mark, encoding in _MARKS if data.startswith(mark)), unmarked)
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if data.startswith(mark):
+            return encoding
+    # In UTF-16 with no mark, an ASCII character has a zero byte on one side.
+    if data[:1] == b"\0":
+        return "utf-16-be"
+    if data[1:2] == b"\0":
+        return "utf-16-le"
+    return "utf-8-sig"

@@ -15,18 +15,23 @@ from xla_flags.spelling import did_you_mean
 
 SUFFIXES = (".yaml", ".yml", ".json")
 _MOST_FILES = 100
-# Maps whose keys may themselves hold dots.
-_DOTTED_KEYS = (("matrix",), ("cluster", "node_selector"))
+_MAPS_WITH_DOTTED_KEYS = (("matrix",), ("cluster", "node_selector"))
+# A file may hold anchors under x- keys, and name its schema for an editor.
+_IGNORED_KEY_PREFIXES = ("x-", "$schema")
 
 
 @dataclass(frozen=True)
 class Layer:
+    """A layer holds the recipe keys that one source gives, and knows where each of them was written."""
+
     data: Mapping[str, Any]
     origin: str
+    """The file or the option that gave the keys."""
     lines: Mapping[KeyPath, int] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
+    """Mistakes that were found while the file was parsed."""
     folder: Path = Path()
-    """What its relative paths start from."""
+    """Relative paths in the layer start from this folder."""
     is_site: bool = False
 
     def map_at(self, *path: str) -> Mapping[str, Any]:
@@ -43,119 +48,165 @@ class Layer:
         return replace(self, data=data)
 
     def where(self, path: KeyPath = ()) -> str:
-        """The file and line of the value at `path`, or of the nearest thing that holds it."""
-        line = next((self.lines[path[:end]] for end in range(len(path), -1, -1) if path[:end] in self.lines), None)
-        return f"{self.origin}:{line}" if line else self.origin
+        """Return the file and line of the value at `path`, or of the nearest thing that holds it."""
+        for end in range(len(path), -1, -1):
+            if path[:end] in self.lines:
+                return f"{self.origin}:{self.lines[path[:end]]}"
+        return self.origin
 
     def problem(self, path: KeyPath, message: str) -> str:
-        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
-        return f"{self.where(path)}: {key}: {message}" if key else f"{self.where()}: {message}"
+        """Return the message with the file, the line and the key of `path` in front of it."""
+        key = ""
+        for part in path:
+            key += f"[{part}]" if isinstance(part, int) else f".{part}"
+        key = key.lstrip(".")
+        if not key:
+            return f"{self.where()}: {message}"
+        return f"{self.where(path)}: {key}: {message}"
 
 
 def merged(maps: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """Maps merge, and anything else replaces. So do a plain and a hybrid mesh, which would make no mesh together."""
+    """Merge maps from first to last. Inner maps merge too, and any other value replaces the earlier one."""
     result: dict[str, Any] = {}
     for later in maps:
         for key, value in later.items():
-            both_maps = isinstance(result.get(key), dict) and isinstance(value, dict) and not is_reference(value)
-            is_other_mesh = both_maps and key == "mesh" and is_hybrid(result[key]) != is_hybrid(value)
-            result[key] = merged([result[key], value]) if both_maps and not is_other_mesh else value
+            if key in result and _can_merge(key, result[key], value):
+                result[key] = merged([result[key], value])
+            else:
+                result[key] = value
     return result
 
 
+def _can_merge(key: str, earlier: Any, later: Any) -> bool:
+    if not isinstance(earlier, dict) or not isinstance(later, dict) or is_reference(later):
+        return False
+    # A plain mesh and a hybrid mesh would make no valid mesh together.
+    return key != "mesh" or is_hybrid(earlier) == is_hybrid(later)
+
+
 def is_reference(value: Mapping[str, Any]) -> bool:
+    """Say whether this map stands for a secret."""
     return set(value) in ({"from_env"}, {"secret", "key"})
 
 
 def key_path(dotted: str) -> tuple[str, ...]:
+    """Split a dotted key into its parts. In a few maps, a key may itself hold dots, and it stays whole."""
     parts = tuple(dotted.split("."))
-    for prefix in (*_DOTTED_KEYS, *([parts[:3]] if parts[:2] == ("cluster", "resources") else [])):
-        if parts[: len(prefix)] == prefix and len(parts) > len(prefix):
-            return (*prefix, ".".join(parts[len(prefix) :]))
+    prefixes: list[tuple[str, ...]] = list(_MAPS_WITH_DOTTED_KEYS)
+    if parts[:2] == ("cluster", "resources"):
+        prefixes.append(parts[:3])  # The role comes next, and then a name such as google.com/tpu.
+    for prefix in prefixes:
+        rest = parts[len(prefix) :]
+        if rest and parts[: len(prefix)] == prefix:
+            return (*prefix, ".".join(rest))
     return parts
 
 
 def nested(path: Iterable[str], value: Any) -> dict[str, Any]:
+    """Return maps within maps that hold only `value`, at `path`."""
     first, *rest = path
-    return {first: nested(rest, value) if rest else value}
+    if not rest:
+        return {first: value}
+    return {first: nested(rest, value)}
 
 
 def set_layer(assignment: str) -> Layer:
-    """`--set KEY=VALUE`."""
+    """Return the layer that `--set KEY=VALUE` stands for."""
     key, equals, text = assignment.partition("=")
-    if not equals or not key.strip():
+    key = key.strip()
+    if not equals or not key:
         raise InputError(f"--set {assignment}: write it as KEY=VALUE, such as --set steps=50.")
-    path, origin = key_path(key.strip()), f"--set {key.strip()}"
+    path = key_path(key)
+    origin = f"--set {key}"
     if path[0] == "extends":
         raise InputError(f"{origin}: only a recipe can extend another. Write `extends` in its file.")
     return Layer(nested(path, parse_value(text, path, origin)), origin)
 
 
 def site_layers() -> list[Layer]:
-    named = os.environ.get("SLICEBENCH_CONFIG")
-    home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    path = Path(named) if named else home / "slicebench" / "config.yaml"
-    return _file_layers(path, (), is_site=True) if named or path.exists() else []
+    """Return the layers of the site's config file, or none if there is no such file."""
+    named_file = os.environ.get("SLICEBENCH_CONFIG")
+    if named_file:
+        return _file_layers(Path(named_file), (), is_site=True)
+    config_home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    path = config_home / "slicebench" / "config.yaml"
+    if not path.exists():
+        return []
+    return _file_layers(path, (), is_site=True)
 
 
 def recipe_layers(recipe: Recipe | str | os.PathLike[str]) -> list[Layer]:
-    """The recipe, after all that it extends. A string is a path, or the name of a bundled recipe."""
+    """Return the layers of all that a recipe extends, and then its own. A string is a path or a bundled recipe."""
     if isinstance(recipe, Recipe):
-        own = Layer(recipe.model_dump(exclude_unset=True, mode="json"), f"recipe {recipe.name or 'in Python'}")
-        return _with_bases(own, ())
+        keys = recipe.model_dump(exclude_unset=True, mode="json")
+        return _with_bases(Layer(keys, f"recipe {recipe.name or 'in Python'}"), ())
     path = find_recipe(os.fspath(recipe), Path())
-    layers = _file_layers(path, ())
-    return [*layers[:-1], Layer({"name": path.stem}, str(path)), layers[-1]]
+    *bases, own = _file_layers(path, ())
+    default_name = Layer({"name": path.stem}, str(path))
+    return [*bases, default_name, own]
 
 
 def bundled_recipes() -> dict[str, Path]:
+    """Return the files of the recipes that come with slicebench, by name."""
     package = Path(__file__).resolve().parents[1]
-    in_wheel, in_checkout = package / "recipes" / "yaml", package.parent / "recipes"
-    return {path.stem: path for path in sorted((in_wheel if in_wheel.is_dir() else in_checkout).glob("*.yaml"))}
+    folder = package / "recipes" / "yaml"
+    if not folder.is_dir():  # Only a wheel has that folder. A checkout has the recipes at its top.
+        folder = package.parent / "recipes"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def find_recipe(name: str, folder: Path) -> Path:
+    """Return the file at the path `name`, which may be relative to `folder`, or else the bundled recipe `name`."""
     path = folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user)
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 (Path's raises for a name that is too long)
         return path
     bundled = bundled_recipes()
-    bare = name.removeprefix("recipes/").removesuffix(".yaml")
-    if bare.replace("-", "_") in bundled:
-        return bundled[bare.replace("-", "_")]
-    nearby = [str(file) for suffix in SUFFIXES for file in folder.glob(f"*{suffix}")]
+    bundled_name = name.removeprefix("recipes/").removesuffix(".yaml").replace("-", "_")
+    if bundled_name in bundled:
+        return bundled[bundled_name]
+    nearby_files: list[str] = []
+    for suffix in SUFFIXES:
+        nearby_files += map(str, folder.glob(f"*{suffix}"))
     raise InputError(
-        f"There is no recipe {name}.{did_you_mean(name, [*nearby, *bundled])} "
+        f"There is no recipe {name}.{did_you_mean(name, [*nearby_files, *bundled])} "
         f"Give the path of a YAML or JSON file, or one of the bundled recipes: {', '.join(bundled)}."
     )
 
 
-def _file_layers(path: Path, extending: tuple[Path, ...], is_site: bool = False) -> list[Layer]:
-    if path.resolve() in extending:
-        raise InputError(f"{path} extends itself, through {' and '.join(map(str, extending))}. Break the cycle.")
+def _file_layers(path: Path, extended_by: tuple[Path, ...], is_site: bool = False) -> list[Layer]:
+    if path.resolve() in extended_by:
+        raise InputError(f"{path} extends itself, through {' and '.join(map(str, extended_by))}. Break the cycle.")
     document = parse_yaml(read_text(path), str(path))
-    if not isinstance(document.data, dict) and not (is_site and document.data is None):
+    keys = document.data
+    if is_site and keys is None:
+        keys = {}
+    if not isinstance(keys, dict):
         raise InputError(f"{path}: a recipe is a map of keys and values, such as `trainer: builtin`.")
-    # A key with nothing after it says nothing, and x- keys only hold anchors.
-    data = {key: value for key, value in (document.data or {}).items() if not key.startswith(("x-", "$schema"))}
-    data = {key: value for key, value in data.items() if value is not None or not (_holds_a_map(key) or key == "name")}
+    data = {key: value for key, value in keys.items() if not _is_ignored(key, value)}
     layer = Layer(data, str(path), document.lines, tuple(document.problems), path.parent, is_site)
-    return _with_bases(layer, (*extending, path.resolve()))
+    return _with_bases(layer, (*extended_by, path.resolve()))
 
 
-def _holds_a_map(key: str) -> bool:
-    return key in Recipe.model_fields and Recipe.model_fields[key].default_factory is not None
+def _is_ignored(key: str, value: Any) -> bool:
+    if key.startswith(_IGNORED_KEY_PREFIXES):
+        return True
+    # A name or a map with nothing after its key says nothing. For other keys, null resets an earlier value.
+    holds_a_map = key in Recipe.model_fields and Recipe.model_fields[key].default_factory is not None
+    return value is None and (holds_a_map or key == "name")
 
 
-def _with_bases(layer: Layer, extending: tuple[Path, ...]) -> list[Layer]:
-    extends = layer.data.get("extends") or []
-    bases: dict[object, Layer] = {}
-    for name in extends if isinstance(extends, list) else [extends]:
+def _with_bases(layer: Layer, extended_by: tuple[Path, ...]) -> list[Layer]:
+    names = layer.data.get("extends") or []
+    if not isinstance(names, list):
+        names = [names]
+    base_by_file: dict[Path, Layer] = {}
+    for name in names:
         try:
             path = find_recipe(str(name), layer.folder)
         except InputError as error:
             raise InputError(layer.problem(("extends",), str(error))) from None
-        if len(extending) > _MOST_FILES:
+        if len(extended_by) > _MOST_FILES:
             raise InputError(layer.problem(("extends",), f"more than {_MOST_FILES} recipes extend each other."))
-        for base in _file_layers(path, extending, layer.is_site):
-            bases.setdefault(Path(base.origin).resolve(), base)
-    return [*bases.values(), layer]
+        for base in _file_layers(path, extended_by, layer.is_site):
+            base_by_file.setdefault(Path(base.origin).resolve(), base)
+    return [*base_by_file.values(), layer]

@@ -1,4 +1,4 @@
-"""The typed recipe. YAML, JSON and Python all end here, and the JSON Schema is made from it."""
+"""These classes validate every recipe, whether it is in YAML, JSON or Python. They also give the JSON Schema."""
 
 import re
 from typing import Annotated, Any
@@ -30,7 +30,13 @@ class FromEnv(Section):
 def _kind_of_value(value: Any) -> str:
     if isinstance(value, FromEnv) or (isinstance(value, dict) and "from_env" in value):
         return "(from_env)"
-    return "(secret)" if isinstance(value, dict | FromSecret) else "(text)"
+    if isinstance(value, dict | FromSecret):
+        return "(secret)"
+    return "(text)"
+
+
+def _canonical_accelerator(name: str) -> str:
+    return find_accelerator(name).name
 
 
 EnvSetting = Annotated[
@@ -51,16 +57,16 @@ class VariantKeys(OwnCodeKeys, MeshKeys, SoakKeys, EstimateKeys):
     trainer: Text | None = None
     """By default `command` if there is a command, the model's trainer if there is a model, and else `builtin`."""
     model: Text | None = None
-    """From `slicebench models`. It brings params and flags."""
+    """A name from `slicebench models`. The model brings params and flags."""
     command: tuple[Word, ...] | None = None
     """For `trainer: command`: the argv, passed on exactly."""
     image: Text | None = None
     python: Text | None = None
     """The Python that runs the trainer. By default slicebench's own on this machine, and python3 in a pod."""
-    accelerator: Annotated[str, AfterValidator(lambda name: find_accelerator(name).name)] = "cpu-1x1"
-    """Such as v6e-256, v5p-4x4x8, h100-80gb-8, trn2.48xlarge, or cpu-HOSTSxDEVICES."""
+    accelerator: Annotated[str, AfterValidator(_canonical_accelerator)] = "cpu-1x1"
+    """The hardware of one slice, such as v6e-256, v5p-4x4x8, h100-80gb-8, trn2.48xlarge, or cpu-HOSTSxDEVICES."""
     slices: Annotated[Positive, Field(le=100_000)] = 1
-    """For GPU and Trainium, the number of hosts."""
+    """The number of slices. For GPU and Trainium, it is the number of hosts."""
     framework: Framework = "mcjax"
     output_dir: Text | None = None
     """Each trial writes to a folder of its own below it, the same across restarts."""
@@ -78,14 +84,14 @@ class VariantKeys(OwnCodeKeys, MeshKeys, SoakKeys, EstimateKeys):
     """Your own bundles, by name."""
 
     steps: Positive | None = None
-    """By default 20, except that a `command` may take any number."""
+    """The number of steps. By default it is 20, except that a `command` may take any number."""
     warmup_steps: Count = 2
     """The first steps of each attempt, which are left out of the step time."""
     step_pattern: Text | None = None
     """A regular expression with the group `step`, and any of `seconds`, `loss`, and for each JAX device `tokens_per_s`
     and `tflops_per_s`."""
     tokens_per_step: Positive | None = None
-    """Over all chips, for a trainer that does not log its tokens per second."""
+    """The tokens of one step over all chips, for a trainer that does not log its tokens per second."""
     max_restarts: Count = 0
     fatal_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] = ()
     """Exit statuses that end a trial without spending its restarts."""
@@ -94,13 +100,19 @@ class VariantKeys(OwnCodeKeys, MeshKeys, SoakKeys, EstimateKeys):
     """The time between SIGTERM and SIGKILL."""
 
     def env_of(self, role: Role) -> Env:
-        return {**(self.env if role == "trainer" else {}), **self.role_env.get(role, {})}
+        """Return the variables of a role. Only the trainer gets those of `env`."""
+        of_role = self.role_env.get(role, {})
+        if role == "trainer":
+            return {**self.env, **of_role}
+        return dict(of_role)
 
     @field_validator("step_pattern")
     @classmethod
     def _pattern_has_its_groups(cls, pattern: str | None) -> str | None:
+        if not pattern:
+            return pattern
         try:
-            groups = set(re.compile(pattern).groupindex) if pattern else {"step"}
+            groups = set(re.compile(pattern).groupindex)
         except re.error as error:
             raise ValueError(f"It is not a regular expression: {error}") from None
         if "step" not in groups or groups - set(STEP_GROUPS):
@@ -149,7 +161,7 @@ class Recipe(VariantKeys, ExperimentKeys):
     compare: Text | None = None
     """The axis that verdicts go along, against its first value. By default the first axis."""
     margin: Fraction = 0.01
-    """Differences within it count as the same."""
+    """A difference within this fraction counts as the same."""
     loss_tolerance: Fraction = 0.01
     """A variant whose last loss is further than this from its baseline's is marked."""
     max_parallel: Positive | None = None

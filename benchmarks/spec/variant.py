@@ -74,6 +74,7 @@ class Variant(Record):
         return {**_by_dotted_path(keys), **_by_dotted_path(self.unknown)}
 
     def flag_facts(self) -> dict[str, str]:
+        """Return the text of each flag, by its role and name."""
         return {f"{flag.role} flag {flag.name}": flag.text for flag in self.flags.flags}
 
     def facts(self) -> dict[str, Any]:
@@ -90,12 +91,14 @@ def all_bundles(own_bundles: Mapping[str, OwnBundle]) -> Mapping[str, Bundle]:
 
 
 def target_of(settings: Settings) -> Target:
+    """Return what decides where flags go: the platform, and whether real Pathways runs."""
     accelerator = settings.hardware
     on_pathways = settings.framework == "pathways" and not is_stand_in(settings.framework, accelerator)
     return Target(accelerator.platform, on_pathways)
 
 
 def flags_for(settings: Settings, edits: tuple[Edit, ...]) -> FlagSet:
+    """Return the flags that the edits give under these settings."""
     return _resolve_once(edits, target_of(settings), tuple(settings.bundles.items()))
 
 

@@ -1,1 +1,1 @@
-"""The recipe's keys, grouped by topic."""
+"""Each module here defines the recipe's keys for one topic."""

@@ -1,4 +1,4 @@
-"""The recipe keys that say how many trials to spend, and on what. They hold for the whole run."""
+"""These recipe keys say how many trials to spend, and on what. They hold for the whole run."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -12,13 +12,14 @@ Repeats = Annotated[int, Field(ge=1, le=10_000)]
 
 
 def _whole_or_auto(repeats: Any) -> Any:
-    if repeats not in (None, "auto") and not (type(repeats) is int and 1 <= repeats <= 10_000):
+    is_a_count = type(repeats) is int and 1 <= repeats <= 10_000
+    if not is_a_count and repeats not in (None, "auto"):
         raise ValueError("It must be a whole number from 1 to 10,000, or auto")
     return repeats
 
 
 class Range(Section):
-    """From `low` to `high`. The values are whole numbers if all that is given here is."""
+    """The values from `low` to `high`. They are whole numbers if `low`, `high` and `step` all are."""
 
     low: Number
     high: Number
@@ -38,22 +39,22 @@ class Range(Section):
         return self
 
 
-def _shape(values: Any) -> str:
+def _kind_of_values(values: Any) -> str:
     return "(range)" if isinstance(values, dict | Range) else "(choices)"
 
 
-_Span = Annotated[Range, Tag("(range)")]
-_Choices = Annotated[list[JsonValue], Field(min_length=1), Tag("(choices)")]
+_TaggedRange = Annotated[Range, Tag("(range)")]
+_TaggedChoices = Annotated[list[JsonValue], Field(min_length=1), Tag("(choices)")]
 
 
-def _flag_choices(values: Any) -> Any:
+def _refuse_nested_values(values: Any) -> Any:
     if isinstance(values, list | tuple) and any(isinstance(value, dict | list) for value in values):
         raise ValueError("A flag's value is text, a number, true or false. null leaves the flag out")
     return values
 
 
-ParamValues = Annotated[_Choices | _Span, Discriminator(_shape)]
-FlagValues = Annotated[ParamValues, BeforeValidator(_flag_choices)]
+ParamValues = Annotated[_TaggedChoices | _TaggedRange, Discriminator(_kind_of_values)]
+FlagValues = Annotated[ParamValues, BeforeValidator(_refuse_nested_values)]
 
 
 class Tune(Section):
@@ -70,7 +71,7 @@ class Tune(Section):
     params: dict[Text, ParamValues] = Field(default_factory=dict)
     """Values by the name of the trainer's param."""
     trials: Positive | None = None
-    """The most, with those that confirm the winner. By default 30, unless `chip_hours` is set."""
+    """The most trials to run, with those that confirm the winner. By default 30, unless `chip_hours` is set."""
     chip_hours: Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)] | None = None
     use_compiler: Switch = True
     """Skip the points whose flags the real compiler refuses."""
@@ -80,5 +81,5 @@ class ExperimentKeys(Section):
     repeats: Annotated[Repeats | Literal["auto"] | None, BeforeValidator(_whole_or_auto)] = None
     """Trials for each variant: by default 1, and 5 or more for --ab and experiments. `auto` stops at a verdict."""
     max_repeats: Annotated[int, Field(ge=3, le=10_000, strict=True)] = 30
-    """Where `repeats: auto` gives up on a verdict."""
+    """With `repeats: auto`, give up on a verdict after this many trials of each variant."""
     tune: Tune = Field(default_factory=Tune)

@@ -1,9 +1,8 @@
-"""Flag edits and bundles as a recipe or a command line states them."""
+"""These are flag edits and bundles, as a recipe or a command line states them."""
 
-import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Literal, cast
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import BeforeValidator
 
@@ -18,7 +17,7 @@ from xla_flags.routing import ROLES, Channel, Role
 from xla_flags.spelling import did_you_mean
 
 ACTIONS: dict[str, Action] = {"bundles": "add_bundle", "remove": "remove", "add": "add"}
-"""In the order in which they apply."""
+"""The action of each key, in the order in which the keys apply."""
 
 
 class FlagEdits(Section):
@@ -50,35 +49,49 @@ class OwnBundle(Section):
         return Bundle(name, self.flags, self.purpose, self.platforms, channel=channel)
 
 
-OwnBundleOrItsFlags = Annotated[
-    OwnBundle,
-    BeforeValidator(
-        lambda it: {"flags": it} if isinstance(it, str | list | tuple) else it, json_schema_input_type=OwnBundle | Words
-    ),
-]
+def _as_bundle(value: Any) -> Any:
+    if isinstance(value, str | list | tuple):
+        return {"flags": value}
+    return value
+
+
+OwnBundleOrItsFlags = Annotated[OwnBundle, BeforeValidator(_as_bundle, json_schema_input_type=OwnBundle | Words)]
 
 
 def option_edits(option: str, action: Action, values: Sequence[str], channel: Channel | None = None) -> Iterator[Edit]:
-    """The edits that an option such as `--add-xla-flag [ROLE:]FLAG` stands for."""
+    """Yield the edits that an option such as `--add-xla-flag [ROLE:]FLAG` stands for."""
     for value in values:
-        prefixed = re.fullmatch(r"([A-Za-z][\w-]*):(.*)", value, re.DOTALL)
-        role, what = prefixed.groups() if prefixed else (None, value)
-        if role is not None and role not in ROLES:
-            raise InputError(
-                f"{option} {value}: {role} is not a role.{did_you_mean(role, ROLES)} The roles are {', '.join(ROLES)}."
-            )
-        if not what.strip():
+        role, text = _split_role(option, value)
+        if not text.strip():
             raise InputError(f"{option} was given nothing to {action.replace('_', ' ')}. Is a shell variable unset?")
-        if action == "add" and not (parse_neuron_flags if channel else parse_flags)(what):
+        if action == "add" and not _flag_texts(text, channel):
             raise InputError(f"{option} {value}: it holds no flag.")
-        yield from (
-            Edit(action, it, option, cast(Role | None, role), channel) for it in one_by_one(action, what, channel)
-        )
+        for what in one_by_one(action, text, channel):
+            yield Edit(action, what, option, role, channel)
 
 
 def one_by_one(action: Action, what: str, channel: Channel | None) -> list[str]:
-    """Pasted flags are removed singly, so that each must match."""
-    if action == "remove" and len(what.split()) > 1:
-        with contextlib.suppress(FlagError):  # a name or a glob, whose value has a space
-            return [flag.text for flag in (parse_neuron_flags if channel else parse_flags)(what)] or [what]
-    return [what]
+    """Split a removal of several pasted flags into one for each flag, so that each of them must match."""
+    if action != "remove" or len(what.split()) <= 1:
+        return [what]
+    try:
+        return _flag_texts(what, channel) or [what]
+    except FlagError:  # It is a name or a glob, with a value that has a space.
+        return [what]
+
+
+def _split_role(option: str, value: str) -> tuple[Role | None, str]:
+    prefixed = re.fullmatch(r"([A-Za-z][\w-]*):(.*)", value, re.DOTALL)
+    if not prefixed:
+        return None, value
+    role = prefixed[1]
+    if role not in ROLES:
+        raise InputError(
+            f"{option} {value}: {role} is not a role.{did_you_mean(role, ROLES)} The roles are {', '.join(ROLES)}."
+        )
+    return cast(Role, role), prefixed[2]
+
+
+def _flag_texts(text: str, channel: Channel | None) -> list[str]:
+    parse = parse_neuron_flags if channel else parse_flags
+    return [flag.text for flag in parse(text)]

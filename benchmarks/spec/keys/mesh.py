@@ -1,4 +1,4 @@
-"""The recipe keys for device meshes."""
+"""These recipe keys describe the device mesh."""
 
 from typing import Annotated, Any, Literal
 
@@ -12,13 +12,16 @@ Sizes = dict[Axis, StrictInt]
 
 class HybridMesh(Section):
     ici: Sizes = Field(default_factory=dict)
-    """Within a slice, or off TPU within a host."""
+    """The sizes within a slice. On hardware other than TPU, they are the sizes within a host."""
     dcn: Sizes = Field(default_factory=dict)
-    """Across them."""
+    """The sizes across slices. On hardware other than TPU, they are the sizes across hosts."""
 
 
 def is_hybrid(mesh: Any) -> bool:
-    return isinstance(mesh, HybridMesh) or (isinstance(mesh, dict) and bool(mesh.keys() & {"ici", "dcn"}))
+    """Say whether a mesh gives its sizes within and across slices apart."""
+    if isinstance(mesh, dict):
+        return "ici" in mesh or "dcn" in mesh
+    return isinstance(mesh, HybridMesh)
 
 
 def _kind_of_mesh(mesh: Any) -> str:

@@ -1,4 +1,4 @@
-"""The recipe keys for the user's own code, and for what runs before and after it."""
+"""These recipe keys bring the user's own code, and say what runs before and after it."""
 
 import re
 from typing import Annotated, Any
@@ -22,19 +22,21 @@ class Source(Section):
     exclude: Words = ()
     """Patterns for files and folders to leave out, besides those that git ignores."""
     sha256: Text | None = None
-    """Of the files. A recipe that gives it is refused if they differ."""
+    """The digest of the files. A recipe that gives it is refused if the files differ."""
     commit: Text | None = None
     uncommitted: Text | None = None
     """A summary of what differs from the commit. The whole diff is in the store."""
     size: Count = 0
-    """Of the snapshot, in bytes."""
+    """The size of the snapshot, in bytes."""
 
 
-def _form(value: Any) -> str:
+def _kind_of_source(value: Any) -> str:
     return "(long)" if isinstance(value, dict | Section) else "(short)"
 
 
-SourceSetting = Annotated[Annotated[Text, Tag("(short)")] | Annotated[Source, Tag("(long)")], Discriminator(_form)]
+SourceSetting = Annotated[
+    Annotated[Text, Tag("(short)")] | Annotated[Source, Tag("(long)")], Discriminator(_kind_of_source)
+]
 
 
 class OwnCodeKeys(Section):

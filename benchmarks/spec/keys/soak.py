@@ -1,4 +1,4 @@
-"""The recipe keys for long runs: duration, stalls, checkpoints, disruptions and objectives."""
+"""These recipe keys are for long runs: duration, stalls, checkpoints, disruptions and objectives."""
 
 from typing import Annotated, Literal, Self
 
@@ -10,36 +10,36 @@ from runner.workload import Method
 from xla_flags.routing import Role
 
 ENDLESS_STEPS = 1_000_000_000
-"""What a trainer is asked for when only the duration should end it."""
+"""A trainer is asked for this many steps when only the duration should end it."""
 
 
 class Stall(Section):
-    """A lack of steps. Time in a queue, without the cluster's API or without a client does not count."""
+    """What to do when no steps come. Time in a queue, without the cluster's API or without a client is not counted."""
 
     after: Duration | None = None
-    """Since the last step. By default an hour, or ten times the longest wait for a step so far if that is more."""
+    """The time allowed since the last step. By default an hour, or ten times the longest wait so far if longer."""
     before_first_step: Duration | None = None
-    """From the start of each attempt. By default three hours; for a `command`, three hours without any output."""
+    """The time allowed from each attempt's start. By default three hours; for a `command`, three hours of silence."""
     then: Literal["restart", "stop", "warn"] = "restart"
-    """With no restarts left, `restart` stops it too."""
+    """What a stall leads to. When no restarts are left, `restart` stops the trial too."""
 
 
 class Checkpoints(Section):
-    """For a trainer that can be told to save checkpoints. Its own `params` win over these."""
+    """Ask a trainer that supports it to save checkpoints. The trainer's own `params` win over these keys."""
 
     period: Positive | None = None
-    """In steps. By default the model's, or 100."""
+    """The steps between checkpoints. By default the model's, or 100."""
     kept: Positive | None = None
-    """By default 3."""
+    """How many checkpoints to keep. By default 3."""
 
 
 class Disruption(Section):
     method: Method
     role: Role | None = None
-    """Its first process is hit. By default the one that holds chips: worker under Pathways, and else trainer."""
+    """The role whose first process is hit. By default it is worker under Pathways, and else trainer."""
     at_step: Count | None = None
     after: Duration | None = None
-    """Counted from the first step."""
+    """The time from the first step to the disruption."""
 
     @model_validator(mode="after")
     def _has_one_trigger(self) -> Self:
@@ -49,13 +49,13 @@ class Disruption(Section):
 
 
 class Objectives(Section):
-    """A trial that misses one makes the run exit with 1."""
+    """A trial that misses an objective makes the run exit with 1."""
 
     min_goodput: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
     max_restarts: Count | None = None
-    """Including those that disruptions cause."""
+    """The most restarts, including those that disruptions cause."""
     max_step_time: Duration | None = None
-    """For the median."""
+    """The limit for the median step time."""
     max_recovery: Duration | None = None
     finite_loss: Switch = True
     """A loss that is not finite makes the trial invalid, and ends one that has a `duration` at once."""
