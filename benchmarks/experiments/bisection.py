@@ -1,38 +1,41 @@
-"""`flags bisect`: the smallest set of flags that makes a run fail, slow down or change its loss."""
+"""This strategy is `flags bisect`. It finds the fewest flags that make a run fail, slow down or change its loss."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from benchmarks.errors import InputError
-from benchmarks.experiments.judges import JUDGES, NoAnswerError, Pending, Replay
-from benchmarks.experiments.parts import Part, only_variant, parts_of, require_parts, rounds_for_a_verdict, without
+from benchmarks.experiments.judges import JUDGES
+from benchmarks.experiments.parts import only_variant, require_parts, rounds_for_a_verdict
+from benchmarks.experiments.replay import NoAnswerError, Pending, Replay
+from benchmarks.experiments.subsets import Positions, Subsets
 from benchmarks.loop.conclusion import Conclusion, Statement
 from benchmarks.loop.strategy import Strategy
 from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.plan import Plan
 from benchmarks.planning.trials import Trial
-from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Experiment, RunRecord
 from benchmarks.verdicts.compare import Comparison, VariantTrials
 from xla_flags.shrink import most_questions, shrink
 
-_CULPRITS_PAID_FOR = 3
+if TYPE_CHECKING:
+    from xla_flags.compilers import Result
 
-Positions = tuple[int, ...]
+_CULPRITS_IN_THE_DEFAULT_BUDGET = 3
 
 
 def design(
     plan: Plan, by: str = "failure", only: Sequence[str] = (), max_trials: int | None = None
 ) -> tuple[Plan, Experiment]:
+    """Return the plan of a bisection, which holds only the variant with all the flags."""
     variant = only_variant(plan, "bisect")
     require_parts([variant], False, only)
-    parts = parts_of(variant, only=only)
-    subsets, repeats = _Subsets(variant, parts), rounds_for_a_verdict(plan, "bisect") if by == "slowness" else 1
+    subsets = Subsets(variant, only)
+    repeats = rounds_for_a_verdict(plan, "bisect") if by == "slowness" else 1
     options: dict[str, Any] = {"by": by, "only": list(only), "max_trials": 0}
     if by in JUDGES:
-        questions = most_questions(len(parts), min(_CULPRITS_PAID_FOR, len(parts)))
+        count = len(subsets.parts)
+        questions = most_questions(count, min(_CULPRITS_IN_THE_DEFAULT_BUDGET, count))
         options["max_trials"] = max_trials or JUDGES[by].most_trials(questions, repeats)
     plan = replace(plan, variants=[subsets.variant(subsets.everything)], repeats=repeats)
     return plan, Experiment(kind="bisect", options=options)
@@ -41,72 +44,76 @@ def design(
 def design_by_check(
     plan: Plan, only: Sequence[str], libtpu: str | None, say: Callable[[str], None]
 ) -> tuple[Plan, Experiment]:
-    """The compiler answers at once, and its answers are cached. So the search is made here, and only stored."""
+    """Bisect by asking the compiler, and return an experiment whose options hold what was found.
+
+    The compiler answers at once, so the whole search is made here, and the run has no trials.
+    """
     from benchmarks.checks.compiler import compiler_result
 
     plan, experiment = design(plan, "check", only)
-    subsets = _Subsets(plan.variants[0], parts_of(plan.variants[0], only=only))
+    subsets = Subsets(plan.variants[0], only)
     say(f"Asking the compiler about {len(subsets.parts)} flags. This takes no trials and no chips.")
 
     def is_refused(positions: Positions) -> bool:
         result = compiler_result(subsets.variant(positions), libtpu)
         if result.status == "not_checked":
-            reasons = (it.message for it in result.findings if it.kind == "not_checked")
+            reasons = [finding.message for finding in result.findings if finding.kind == "not_checked"]
             raise InputError(
                 f"The compiler cannot answer: {' '.join(reasons)} The flags of {plan.name} are left unchecked. "
                 "Bisect with trials: --by failure."
             )
         return result.status == "refused"
 
-    # Each refusal takes the compiler a search of its own, so start from the flags that the first one names.
-    errors = (it for it in compiler_result(subsets.full, libtpu).findings if it.severity == "error")
-    named = {flag.partition("=")[0] for flag in next((it.flags for it in errors), ())}
-    suspects = tuple(n for n, part in enumerate(subsets.parts) if part.flags[0].partition("=")[0] in named)
-    shrunk = shrink(suspects if suspects and is_refused(suspects) else subsets.everything, is_refused)
-    result = compiler_result(subsets.variant(shrunk.culprits if shrunk.outcome != "full_set_passes" else ()), libtpu)
-    evidence = [it.message for it in result.findings if it.severity == "error"]
+    # For each refusal the compiler makes a search of its own, so start from the flags that the first one names.
+    suspects = _named_in_first_error(subsets, compiler_result(subsets.full, libtpu))
+    if not (suspects and is_refused(suspects)):
+        suspects = subsets.everything
+    shrunk = shrink(suspects, is_refused)
+
+    refused_flags = () if shrunk.outcome == "full_set_passes" else shrunk.culprits
+    result = compiler_result(subsets.variant(refused_flags), libtpu)
+    evidence = [finding.message for finding in result.findings if finding.severity == "error"]
     evidence.append(f"This is by {result.compiler} ({result.method}), which may not be the compiler in your image.")
     found = {"outcome": shrunk.outcome, "culprits": list(shrunk.culprits), "evidence": evidence}
     return plan, Experiment(kind="bisect", options={**experiment.options, "found": found})
 
 
-@dataclass(frozen=True)
-class _Subsets:
-    full: Variant
-    parts: Sequence[Part]
-    _made: dict[Positions, Variant] = field(default_factory=dict)
+def _named_in_first_error(subsets: Subsets, result: "Result") -> Positions:
+    errors = [finding for finding in result.findings if finding.severity == "error"]
+    if not errors:
+        return ()
+    names = {_name_of(flag) for flag in errors[0].flags}
+    return tuple(position for position, part in enumerate(subsets.parts) if _name_of(part.flags[0]) in names)
 
-    @property
-    def everything(self) -> Positions:
-        return tuple(range(len(self.parts)))
 
-    def variant(self, kept: Positions) -> Variant:
-        if kept not in self._made:
-            numbers = "all" if kept == self.everything else _ranges(kept) or "none"
-            name = {"all": "all flags", "none": "no flags"}.get(numbers, f"flags {numbers}")
-            name += " (stand-in)" * self.full.stand_in
-            others = (part for position, part in enumerate(self.parts) if position not in kept)
-            self._made[kept] = without(self.full, others, name=name, axes={**self.full.axes, "flags": numbers})
-        return self._made[kept]
+def _name_of(flag: str) -> str:
+    return flag.partition("=")[0]
 
 
 @dataclass(frozen=True)
-class _Standing:
+class _Search:
+    """This is how far a search has come."""
+
     outcome: str
+    """found, full_set_passes, empty_set_fails, flaky, no_answer or unfinished."""
     culprits: Sequence[int] = ()
+    """The positions of the smallest bad set so far. These flags are blamed only if the outcome is `found`."""
     evidence: Sequence[str] = ()
     comparisons: Mapping[str, Comparison] = field(default_factory=dict)
     trials: Sequence[Trial] = ()
+    """The trials that the search is waiting for."""
 
 
 class Bisection(Strategy):
+    """This strategy shrinks the set of flags for as long as its judge finds the set bad."""
+
     adaptive = True
     tracked = False
     amendable = ("max_trials",)
 
     def __init__(self, record: RunRecord) -> None:
         super().__init__(record)
-        self._subsets = _Subsets(record.variants[0], parts_of(record.variants[0], only=self.options["only"]))
+        self._subsets = Subsets(record.variants[0], self.options["only"])
 
     def known_trials(self, outcomes: Outcomes) -> list[Trial]:
         return list(self._search(outcomes).trials)
@@ -115,84 +122,109 @@ class Bisection(Strategy):
         return int(self.options["max_trials"])
 
     def comparisons(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
-        trials = (trial for side in sides.values() for trial in side.trials if trial.is_finished)
-        return dict(self._search({(trial.variant, trial.round): trial for trial in trials}).comparisons)
+        outcomes = {}
+        for side in sides.values():
+            for trial in side.trials:
+                if trial.is_finished:
+                    outcomes[trial.variant, trial.round] = trial
+        return dict(self._search(outcomes).comparisons)
 
     def conclusion(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison]) -> Conclusion:
-        standing, parts = self._search(outcomes), self._subsets.parts
-        culprits = [parts[position] for position in standing.culprits] if standing.outcome == "found" else []
-        findings: dict[str, Any] = {
-            "culprits": [part.flags[0] for part in culprits],
-            "trials": len(outcomes),
-            "by": self.options["by"],
-            "outcome": standing.outcome,
-            "candidates": [
-                {"flag": part.flags[0], "role": part.role, "source": part.source, "culprit": part in culprits}
-                for part in parts
-            ],
-        }
+        search = self._search(outcomes)
+        parts = self._subsets.parts
+        suspects = [parts[position] for position in search.culprits]
+        culprits = suspects if search.outcome == "found" else []
+        culprit_flags = [part.flags[0] for part in culprits]
+
         headline = Statement(
-            text=self._headline(standing),
-            items=tuple(f"{parts[position].label}, set by {parts[position].source}" for position in standing.culprits),
-            numbers=tuple(position + 1 for position in standing.culprits),
+            text=self._headline(search),
+            items=tuple(f"{part.label}, set by {part.source}" for part in suspects),
+            numbers=tuple(position + 1 for position in search.culprits),
         )
-        summary = [" ".join([headline.text, *findings["culprits"]])]
-        for text in (*headline.items, *standing.evidence):
-            summary.append(text if text.endswith((".", ":")) else f"{text}.")
+        evidence = [Statement(text=text) for text in search.evidence]
+        # A report's first sentence must stand alone, so it names the flags too.
+        summary = [" ".join([headline.text, *culprit_flags])]
+        summary += map(_as_sentence, [*headline.items, *search.evidence])
+
+        candidates = []
+        for part in parts:
+            is_culprit = part in culprits
+            candidates.append({"flag": part.flags[0], "role": part.role, "source": part.source, "culprit": is_culprit})
         return Conclusion(
-            ok=standing.outcome in ("found", "full_set_passes", "unfinished"),
-            statements=(headline, *(Statement(text=text) for text in standing.evidence)),
+            ok=search.outcome in ("found", "full_set_passes", "unfinished"),
+            statements=(headline, *evidence),
             summary=tuple(summary),
-            findings=findings,
+            findings={
+                "culprits": culprit_flags,
+                "trials": len(outcomes),
+                "by": self.options["by"],
+                "outcome": search.outcome,
+                "candidates": candidates,
+            },
         )
 
-    def _search(self, outcomes: Outcomes) -> _Standing:
-        if found := self.options.get("found"):
-            return _Standing(**found)
-        subsets, replay = self._subsets, Replay(self.record, outcomes, self.most_trials())
-        judge = JUDGES[self.options["by"]](
-            self.record, replay, subsets.variant(subsets.everything), subsets.variant(())
-        )
-        smallest: Positions = ()
+    def _search(self, outcomes: Outcomes) -> _Search:
+        """Run the search from its start over the outcomes, as far as they reach."""
+        if "found" in self.options:  # The compiler answered before the run was stored.
+            return _Search(**self.options["found"])
+        subsets = self._subsets
+        replay = Replay(self.record, outcomes, self.most_trials())
+        judge_class = JUDGES[self.options["by"]]
+        judge = judge_class(self.record, replay, subsets.variant(subsets.everything), subsets.variant(()))
+        smallest_bad_set: Positions = ()
 
         def is_bad(kept: Positions) -> bool:
-            nonlocal smallest
-            if bad := judge.is_bad(subsets.variant(kept)):
-                smallest = kept
-            return bad
+            nonlocal smallest_bad_set
+            if not judge.is_bad(subsets.variant(kept)):
+                return False
+            smallest_bad_set = kept
+            return True
 
         try:
             shrunk = shrink(subsets.everything, is_bad)
-            rest = tuple(position for position in subsets.everything if position not in shrunk.culprits)
-            holds = shrunk.outcome != "found" or judge.confirms(subsets.variant(shrunk.culprits), subsets.variant(rest))
+            outcome: str = shrunk.outcome
+            if outcome == "found":
+                rest = subsets.variant(subsets.all_but(shrunk.culprits))
+                if not judge.confirms(subsets.variant(shrunk.culprits), rest):
+                    outcome = "flaky"
         except Pending as pending:
-            return _Standing("unfinished", comparisons=judge.comparisons, trials=pending.trials)
-        except NoAnswerError as why:
-            return _Standing("no_answer", smallest, [str(why)], judge.comparisons)
-        return _Standing(shrunk.outcome if holds else "flaky", shrunk.culprits, judge.evidence, judge.comparisons)
+            return _Search("unfinished", comparisons=judge.comparisons, trials=pending.trials)
+        except NoAnswerError as error:
+            return _Search("no_answer", smallest_bad_set, [str(error)], judge.comparisons)
+        return _Search(outcome, shrunk.culprits, judge.evidence, judge.comparisons)
 
-    def _headline(self, standing: _Standing) -> str:
-        by, count = self.options["by"], len(self._subsets.parts)
+    def _headline(self, search: _Search) -> str:
+        by = self.options["by"]
+        count = len(self._subsets.parts)
         effect = f"the run {JUDGES[by].verb}" if by in JUDGES else "the compiler refuse the run"
-        if standing.outcome == "found":
-            together = "Together" if by == "slowness" else "Only together"  # slowdowns may just add up
-            subject = "This flag makes" if len(standing.culprits) == 1 else f"{together}, these flags make"
-            return f"{subject} {effect}, out of {count} searched:"
-        if standing.outcome == "empty_set_fails" and by == "loss":
-            return "The loss differs between two trials with the same flags. Fix the seed, or raise `loss_tolerance`."
-        return {
-            "full_set_passes": f"All {count} flags together do not make {effect}, so there is nothing to bisect.",
-            "empty_set_fails": (
-                f"It is as bad with none of the {count} flags, so they are not the cause. If the run needs some of "
-                "them, search the others with --only."
-            ),
-            "flaky": "The result is flaky, so no flag is blamed. The search led to these, but fresh trials disagreed:",
-            "no_answer": "The bisection has no answer." + " The smallest bad set so far is:" * bool(standing.culprits),
-            "unfinished": "The bisection has not finished.",
-        }[standing.outcome]
+        match search.outcome:
+            case "found" if len(search.culprits) == 1:
+                return f"This flag makes {effect}, out of {count} searched:"
+            case "found" if by == "slowness":  # Slowdowns may just add up, so we cannot say "only".
+                return f"Together, these flags make {effect}, out of {count} searched:"
+            case "found":
+                return f"Only together, these flags make {effect}, out of {count} searched:"
+            case "full_set_passes":
+                return f"All {count} flags together do not make {effect}, so there is nothing to bisect."
+            case "empty_set_fails" if by == "loss":
+                return (
+                    "The loss differs between two trials with the same flags. Fix the seed, or raise `loss_tolerance`."
+                )
+            case "empty_set_fails":
+                return (
+                    f"It is as bad with none of the {count} flags, so they are not the cause. If the run needs some of "
+                    "them, search the others with --only."
+                )
+            case "flaky":
+                return "The result is flaky, so no flag is blamed. The search led to these, but fresh trials disagreed:"
+            case "no_answer" if search.culprits:
+                return "The bisection has no answer. The smallest bad set so far is:"
+            case "no_answer":
+                return "The bisection has no answer."
+            case _:
+                return "The bisection has not finished."
 
 
-def _ranges(positions: Positions) -> str:
-    """(0, 1, 2, 6) is `1-3,7`."""
-    runs = ([n + 1 for _, n in run] for _, run in itertools.groupby(enumerate(positions), lambda it: it[1] - it[0]))
-    return ",".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+def _as_sentence(text: str) -> str:
+    """Return the text with a full stop. A compiler's message may or may not bring its own."""
+    return text if text.endswith((".", ":")) else f"{text}."

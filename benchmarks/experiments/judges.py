@@ -1,92 +1,59 @@
-"""How a bisection tells whether a set of flags is bad: by failure, by slowness or by loss."""
+"""A judge tells a bisection whether a set of flags is bad: by failure, by slowness or by loss."""
 
-import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from statistics import fmean, variance
 
 from benchmarks.experiments.ablation import failed_by_itself
-from benchmarks.measure.outcomes import Key, Outcomes
-from benchmarks.planning.trials import Trial, in_rounds
+from benchmarks.experiments.replay import NoAnswerError, Replay
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import RunRecord, Summary
 from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare, loss_departs
+from benchmarks.verdicts.cost import BY_STEP_TIME, CostRule, cost_rule
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
-_MOST_LOST = 3
 _STANDARD_ERRORS = 3
-_MOST_OF_IT = 0.8
-_GO_ON = "To go on from here, repeat the command with its --run-id and a higher --max-trials."
-
-
-class Pending(Exception):
-    """The search goes on once these have run."""
-
-    def __init__(self, trials: list[Trial]) -> None:
-        self.trials = trials
-
-
-class NoAnswerError(Exception):
-    pass
-
-
-class Replay:
-    """Hands out a run's outcomes in the order in which a search asks for them, each once."""
-
-    def __init__(self, record: RunRecord, outcomes: Outcomes, most_trials: int) -> None:
-        self._record, self._outcomes, self._most_trials = record, outcomes, most_trials
-        self._used: set[Key] = set()
-
-    def measure(self, variants: Sequence[Variant], times: int = 1) -> list[VariantTrials]:
-        """Fresh trials, in the same rounds. One that is lost or cancelled is no answer, and its round is run again."""
-        sides = [VariantTrials(variant, []) for variant in variants]
-        for _ in range(_MOST_LOST):
-            rounds = self._run(variants, times - len(sides[0].trials))
-            whole = [trials for trials in rounds if all(failed_by_itself(trial) is not None for trial in trials)]
-            sides = [
-                VariantTrials(it.variant, [*it.trials, *(trials[n] for trials in whole)]) for n, it in enumerate(sides)
-            ]
-            if len(sides[0].trials) == times:
-                return sides
-        raise NoAnswerError(f"Trials of {variants[0].name} were lost, cancelled or refused {_MOST_LOST} times over.")
-
-    def _run(self, variants: Sequence[Variant], times: int) -> list[list[Summary]]:
-        names = [variant.name for variant in variants]
-        first = max((number for name, number in self._used if name in names), default=0) + 1
-        rounds = range(first, first + times)
-        self._used |= set(itertools.product(names, rounds))
-        if len(self._used) > self._most_trials:
-            raise NoAnswerError(f"It would take more than {self._most_trials} trials. {_GO_ON}")
-        trials = in_rounds(self._record.id, variants, rounds)
-        if missing := [trial for trial in trials if (trial.variant.name, trial.round) not in self._outcomes]:
-            raise Pending(missing)
-        return [[self._outcomes[name, number] for name in names] for number in rounds]
+"""A set is measured no further once its mean is this many standard errors from the midpoint."""
+_MOST_OF_THE_SLOWDOWN = 0.8
+_VERSION_THAT_SEARCHED_BY_STEP_TIME = "0.1.0"
 
 
 class Judge(ABC):
-    """It is asked about the full set first, then the empty one, then others, and last to confirm."""
+    """A judge is asked about the full set first, then about the empty one, then about others, and last to confirm."""
 
     verb: str
+    """What the bad flags make the run do."""
 
     def __init__(self, record: RunRecord, replay: Replay, full: Variant, empty: Variant) -> None:
-        self.record, self.measure, self.full, self.empty = record, replay.measure, full, empty
+        self.record = record
+        self.replay = replay
+        self.full = full
+        self.empty = empty
         self.comparisons: dict[str, Comparison] = {}
         self.evidence: list[str] = []
 
     @staticmethod
     @abstractmethod
-    def most_trials(questions: int, repeats: int) -> int: ...
+    def most_trials(questions: int, repeats: int) -> int:
+        """Return the trials that it takes to answer so many questions and to confirm the result."""
 
     @abstractmethod
-    def is_bad(self, variant: Variant) -> bool: ...
+    def is_bad(self, variant: Variant) -> bool:
+        """Return whether the variant's flags show the problem."""
 
     @abstractmethod
     def confirms(self, culprits: Variant, rest: Variant) -> bool:
-        """Whether fresh trials agree. `rest` has all the flags but the culprits."""
+        """Return whether fresh trials agree with the search. `rest` has all the flags but the culprits."""
+
+    def _one_trial(self, variant: Variant) -> Summary:
+        [side] = self.replay.measure([variant])
+        return side.trials[0]
 
 
 class ByFailure(Judge):
+    """A set is bad when its trial fails."""
+
     verb = "fail"
 
     @staticmethod
@@ -94,25 +61,34 @@ class ByFailure(Judge):
         return questions + 4
 
     def is_bad(self, variant: Variant) -> bool:
-        return self._shows_it(self.measure([variant])[0].trials[0])
+        return self._shows_the_problem(self._one_trial(variant))
 
     def confirms(self, culprits: Variant, rest: Variant) -> bool:
-        # A failure that comes by chance leads a search to bystanders, so both ends are tried again.
-        if not (self.is_bad(culprits) and not self.is_bad(self.empty) and self.is_bad(culprits)):
+        # A failure that comes by chance leads a search to innocent flags, so both ends are tried again.
+        if not self.is_bad(culprits):
             return False
-        if rest.name != self.empty.name:
+        if self.is_bad(self.empty):
+            return False
+        if not self.is_bad(culprits):
+            return False
+
+        if rest.name == self.empty.name:
+            return True
+        if self.is_bad(rest):
             self.evidence.append(
                 "The other flags are bad too: there is a second cause, or this is flaky. Remove these and bisect again."
-                if self.is_bad(rest)
-                else "With all the other flags, the run is good."
             )
+        else:
+            self.evidence.append("With all the other flags, the run is good.")
         return True
 
-    def _shows_it(self, trial: Summary) -> bool:
+    def _shows_the_problem(self, trial: Summary) -> bool:
         return bool(failed_by_itself(trial))
 
 
 class ByLoss(ByFailure):
+    """A set is bad when its loss departs from that of a trial with none of the flags."""
+
     verb = "change its loss"
     _reference: Sequence[Summary] = ()
 
@@ -123,80 +99,110 @@ class ByLoss(ByFailure):
     def is_bad(self, variant: Variant) -> bool:
         if self._reference:
             return super().is_bad(variant)
-        self._reference = _succeeded(self.measure([self.empty])[0]).trials
+
+        # This is the first question, which is about the full set.
+        [empty] = self.replay.measure([self.empty])
+        _require_success(empty)
+        self._reference = empty.trials
         if self._reference[0].loss is None:
             raise NoAnswerError("The trainer logs no loss. See `step_pattern`.")
-        [trial] = self.measure([self.full])[0].trials
-        if failed_by_itself(trial) and not self._shows_it(trial):
-            raise _fails(self.full)
-        return self._shows_it(trial)
+        trial = self._one_trial(self.full)
+        if failed_by_itself(trial) and not self._shows_the_problem(trial):
+            raise _cannot_be_measured(self.full)
+        return self._shows_the_problem(trial)
 
-    def _shows_it(self, trial: Summary) -> bool:
+    def _shows_the_problem(self, trial: Summary) -> bool:
         if trial.cause and trial.cause.kind == "loss_not_finite":
             return True
-        return not failed_by_itself(trial) and loss_departs([trial], self._reference, self.record.loss_tolerance)
+        if failed_by_itself(trial):
+            return False
+        return loss_departs([trial], self._reference, self.record.loss_tolerance)
 
 
 class BySlowness(Judge):
-    """A set is slow when it is nearer the full set than the empty one. Both ends get a verdict by the usual rule."""
+    """A set is slow when its cost is nearer to the full set's than to the empty set's.
+
+    Those two are the ends. They, and the culprits, get a verdict by the usual rule.
+    """
 
     verb = "slow down"
-    _midway: float | None = None
-    _noise = 0.0
+    _ends: Sequence[VariantTrials] = ()
 
     @staticmethod
     def most_trials(questions: int, repeats: int) -> int:
         return (questions + 2) * repeats
 
     def is_bad(self, variant: Variant) -> bool:
-        if self._midway is None:
+        if not self._ends:
             return self._measure_ends()
         if variant.name == self.empty.name:
             return False
-        times: list[float] = []
-        while len(times) < self.record.repeats:
-            if not (measured := self.measure([variant])[0].measured):
+
+        trials: list[Summary] = []
+        while True:
+            [side] = self.replay.measure([variant])
+            if not side.measured:
                 return False
-            times += _log_times(measured)
-            if abs(fmean(times) - self._midway) > _STANDARD_ERRORS * self._noise / math.sqrt(len(times)):
-                break
-        return fmean(times) > self._midway
+            trials += side.measured
+            distance, standard_error = self._distance_from_midpoint(trials)
+            if abs(distance) > _STANDARD_ERRORS * standard_error or len(trials) >= self.record.repeats:
+                return distance > 0
 
     def confirms(self, culprits: Variant, rest: Variant) -> bool:
-        whole = self.comparisons[self.full.name].ratio or 1
-        comparison = self._compared(*self.measure([culprits, self.empty], self.record.repeats))
-        self.evidence.append(f"That costs {(comparison.ratio or 1) - 1:+.1%}; all the flags cost {whole - 1:+.1%}.")
-        if math.log(comparison.ratio or 1) < _MOST_OF_IT * math.log(whole):
+        side, empty = self.replay.measure([culprits, self.empty], self.record.repeats)
+        # Read this first: if the culprits are the full set, their comparison takes its place.
+        full_ratio = self.comparisons[self.full.name].ratio or 1
+        comparison = self._compare(side, empty)
+        ratio = comparison.ratio or 1
+        self.evidence.append(f"That costs {ratio - 1:+.1%}; all the flags cost {full_ratio - 1:+.1%}.")
+        if math.log(ratio) < _MOST_OF_THE_SLOWDOWN * math.log(full_ratio):
             self.evidence.append("So other flags are slow too. `slicebench flags ablate` gives the cost of each.")
         return comparison.verdict == "slower"
 
     def _measure_ends(self) -> bool:
-        full, empty = map(_succeeded, self.measure([self.full, self.empty], self.record.repeats))
-        times = [_log_times(side.measured) for side in (full, empty)]
-        self._midway, self._noise = fmean(map(fmean, times)), math.sqrt(fmean(map(variance, times)))
-        verdict = self._compared(full, empty).verdict
+        """Measure the full and the empty set, and return whether the full one is slower."""
+        full, empty = self.replay.measure([self.full, self.empty], self.record.repeats)
+        _require_success(full)
+        _require_success(empty)
+        self._ends = (full, empty)
+        verdict = self._compare(full, empty).verdict
         if verdict == "inconclusive":
             self.evidence.append("The verdict is inconclusive. More repeats could show a small slowdown.")
         return verdict == "slower"
 
-    def _compared(self, side: VariantTrials, empty: VariantTrials) -> Comparison:
+    def _distance_from_midpoint(self, trials: Sequence[Summary]) -> tuple[float, float]:
+        """Return how far the trials' mean log cost lies above the midpoint of the ends, and its standard error."""
+        full, empty = self._ends
+        rule = self._cost_rule([*full.measured, *empty.measured, *trials])
+        costs_of_ends = [_log_costs(end.measured, rule) for end in self._ends]
+        midpoint = fmean(map(fmean, costs_of_ends))
+        noise = math.sqrt(fmean(map(variance, costs_of_ends)))
+        return fmean(_log_costs(trials, rule)) - midpoint, noise / math.sqrt(len(trials))
+
+    def _cost_rule(self, trials: Sequence[Summary]) -> CostRule:
+        # A search must be replayed by the rule that chose its trials, or it would ask for other ones.
+        if self.record.slicebench == _VERSION_THAT_SEARCHED_BY_STEP_TIME:
+            return BY_STEP_TIME
+        return cost_rule(trials)
+
+    def _compare(self, side: VariantTrials, empty: VariantTrials) -> Comparison:
         rules = Rules(FALSE_VERDICT_RATE, self.record.margin, self.record.loss_tolerance)
-        self.comparisons[side.variant.name] = comparison = compare(side, empty, rules)
+        comparison = compare(side, empty, rules)
+        self.comparisons[side.variant.name] = comparison
         return comparison
 
 
 JUDGES: dict[str, type[Judge]] = {"failure": ByFailure, "slowness": BySlowness, "loss": ByLoss}
 
 
-def _succeeded(side: VariantTrials) -> VariantTrials:
+def _require_success(side: VariantTrials) -> None:
     if len(side.measured) < len(side.trials):
-        raise _fails(side.variant)
-    return side
+        raise _cannot_be_measured(side.variant)
 
 
-def _fails(variant: Variant) -> NoAnswerError:
+def _cannot_be_measured(variant: Variant) -> NoAnswerError:
     return NoAnswerError(f"The run fails with {variant.name}, so it cannot be measured. Try --by failure.")
 
 
-def _log_times(trials: Iterable[Summary]) -> list[float]:
-    return [math.log(trial.step_time_s) for trial in trials if trial.step_time_s]
+def _log_costs(trials: Iterable[Summary], rule: CostRule) -> list[float]:
+    return [math.log(rule.cost(trial)) for trial in trials]

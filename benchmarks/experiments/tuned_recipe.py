@@ -1,4 +1,4 @@
-"""A variant as a recipe that stands by itself."""
+"""This module turns a variant back into a recipe that stands by itself."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,51 +13,72 @@ from xla_flags.routing import variable_value
 
 
 def recipe_for(variant: Variant, name: str, run_keys: Mapping[str, Any], site: Sequence[Layer] = ()) -> dict[str, Any]:
-    """The model and the site's file bring flags and params again, so the recipe holds what differs from theirs."""
+    """Return a recipe that resolves to the variant.
+
+    The model and the site's file will bring their flags and params again, so the recipe holds what differs from those.
+    """
     settings = variant.settings.as_recipe_keys(exclude_defaults=True)
     recipe = {"name": name, **settings, **run_keys}
-    if source := recipe.get("source"):  # not pinned to the snapshot, which this very recipe's file may change
+    source = recipe.get("source")
+    if source:
+        # The recipe is not pinned to the snapshot, since its own file may change the folder.
         recipe["source"] = {key: source[key] for key in ("folder", "exclude") if key in source}
+
     params = recipe.pop("params", {})
-    given = _resolved({**recipe, "params": params}, site)
-    unwanted = dict.fromkeys(given.settings.params.keys() - params.keys())
-    if params or unwanted:
-        recipe["params"] = {**params, **unwanted}
-    wanted, present = variant.flags.effect(), given.flags.effect()
-    for flag in given.flags.flags:
-        if (flag.role, flag.channel, flag.text) not in wanted:
-            _section(recipe, flag, variant).setdefault("remove", []).append(f"--{flag.name}")
+    unedited = _resolved({**recipe, "params": params}, site)
+    unwanted_params = dict.fromkeys(unedited.settings.params.keys() - params.keys())
+    if params or unwanted_params:
+        recipe["params"] = {**params, **unwanted_params}
+
+    wanted_flags = variant.flags.effect()
+    for flag in unedited.flags.flags:
+        if (flag.role, flag.channel, flag.text) not in wanted_flags:
+            _section_for(recipe, flag, variant).setdefault("remove", []).append(f"--{flag.name}")
+    present_flags = unedited.flags.effect()
     for flag in variant.flags.flags:
-        if (flag.role, flag.channel, flag.text) not in present:
-            _add(recipe, flag, variant)
+        if (flag.role, flag.channel, flag.text) not in present_flags:
+            _add_flag(recipe, flag, variant)
     return recipe
 
 
 def unreproduced(recipe: Mapping[str, Any], variant: Variant, site: Sequence[Layer]) -> list[str]:
-    """Whatever would differ from `variant` if the recipe were run."""
-    ours, theirs = _resolved(recipe, site).facts(), variant.facts()
-    return [
-        what for what in {**ours, **theirs} if ours.get(what) != theirs.get(what) and not what.startswith("source.")
-    ]
+    """Return the names of the facts that would differ from the variant's if the recipe were run."""
+    # `_resolved` leaves out the source, so it is left out of both sides.
+    settings = variant.settings.model_copy(update={"source": None})
+    wanted = variant.model_copy(update={"settings": settings}).facts()
+    resolved = _resolved(recipe, site).facts()
+    return [name for name in {**resolved, **wanted} if resolved.get(name) != wanted.get(name)]
 
 
 def _resolved(recipe: Mapping[str, Any], site: Sequence[Layer]) -> Variant:
-    """With no `source`, this reads no file, so that a stored run can be shown anywhere."""
-    return make_plan(Request([*site, Layer({**recipe, "source": None}, "the tuned recipe")])).variants[0]
+    """Return the recipe's variant, without its `source`. So no file is read, and a run can be shown anywhere."""
+    layer = Layer({**recipe, "source": None}, "the tuned recipe")
+    return make_plan(Request([*site, layer])).variants[0]
 
 
-def _add(recipe: dict[str, Any], flag: PlacedFlag, variant: Variant) -> None:
-    for_neuron = flag.channel == "NEURON_CC_FLAGS"
-    if for_neuron or target_of(variant.settings).route(flag.name, flag.role)[1] == flag.channel:
+def _add_flag(recipe: dict[str, Any], flag: PlacedFlag, variant: Variant) -> None:
+    if flag.channel == "NEURON_CC_FLAGS":
+        _section_for(recipe, flag, variant).setdefault("add", []).append(flag.text)
+        return
+
+    _, usual_channel = target_of(variant.settings).route(flag.name, flag.role)
+    if flag.channel == usual_channel:
         name, _, value = flag.text.partition("=")
-        typed = flag_text(name[2:], value) if value and not for_neuron else flag.text
-        _section(recipe, flag, variant).setdefault("add", []).append(typed)
-    else:  # only its variable can send it there
-        env = recipe.setdefault("role_env", {}).setdefault(flag.role, {})
-        env[flag.channel] = f"{env.get(flag.channel, '')} {variable_value(flag.channel, [flag.text])}".lstrip()
+        quoted = flag_text(name.removeprefix("--"), value) if value else flag.text
+        _section_for(recipe, flag, variant).setdefault("add", []).append(quoted)
+        return
+
+    # Only its environment variable can send a flag through another channel than its usual one.
+    env = recipe.setdefault("role_env", {}).setdefault(flag.role, {})
+    earlier_flags = env.get(flag.channel, "")
+    env[flag.channel] = f"{earlier_flags} {variable_value(flag.channel, [flag.text])}".lstrip()
 
 
-def _section(recipe: dict[str, Any], flag: PlacedFlag, variant: Variant) -> dict[str, Any]:
-    for_neuron = flag.channel == "NEURON_CC_FLAGS"
-    section: dict[str, Any] = recipe.setdefault("neuron_cc_flags" if for_neuron else "xla_flags", {})
-    return section.setdefault(flag.role, {}) if target_of(variant.settings).pathways and not for_neuron else section
+def _section_for(recipe: dict[str, Any], flag: PlacedFlag, variant: Variant) -> dict[str, Any]:
+    """Return the part of the recipe that holds edits of this flag. It is added if it is missing."""
+    is_for_neuron = flag.channel == "NEURON_CC_FLAGS"
+    section: dict[str, Any] = recipe.setdefault("neuron_cc_flags" if is_for_neuron else "xla_flags", {})
+    if is_for_neuron or not target_of(variant.settings).pathways:
+        return section
+    section_of_role: dict[str, Any] = section.setdefault(flag.role, {})
+    return section_of_role

@@ -1,6 +1,7 @@
-"""`flags tune`: try points once each (round 1), then confirm the best against the baseline in fresh rounds.
+"""This strategy is `flags tune`. It tries points once each, and then confirms the best one against the baseline.
 
-The best of many noisy trials always looks good. So the verdict takes nothing from the search.
+The search is round 1, and the confirmation takes the later rounds. The best of many noisy trials always seems good,
+so the verdict uses no trial of the search.
 """
 
 import math
@@ -14,7 +15,7 @@ from benchmarks.experiments.ablation import failed_by_itself
 from benchmarks.experiments.parts import only_variant, rounds_for_a_verdict
 from benchmarks.experiments.proposals import proposals
 from benchmarks.experiments.screening import Screen
-from benchmarks.experiments.space import Space
+from benchmarks.experiments.space import Space, point_of
 from benchmarks.experiments.tuned_recipe import recipe_for
 from benchmarks.experiments.winner_file import write_winner
 from benchmarks.listener import Listener
@@ -29,32 +30,40 @@ from benchmarks.store.records import Experiment, RunRecord, Summary
 from benchmarks.store.runs import StoredRun
 from benchmarks.text import counted
 from benchmarks.trainers.registry import trainer_of
-from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare
+from benchmarks.verdicts.compare import Comparison, VariantTrials, compare
+from benchmarks.verdicts.cost import cost_rule, is_measured
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
 DEFAULT_TRIALS = 30
 _MOST_TRIALS = 1_000
 _SEARCH_ROUND = 1
 _RUN_KEYS = {"repeats", "max_repeats", "margin", "loss_tolerance", "max_parallel", "max_chips", "models"}
-"""The winner's recipe keeps these, which no variant holds."""
+"""The winner's recipe keeps these keys, which no variant holds."""
 
 
 def design(
     plan: Plan, libtpu: str | None = None, output: str | None = None, say: Callable[[str], None] = lambda _: None
 ) -> tuple[Plan, Experiment]:
-    """`libtpu` screens the points, and `output` is where the winner's recipe is to go."""
-    base, tune, repeats = only_variant(plan, "tune"), plan.recipe.tune, rounds_for_a_verdict(plan, "tune")
-    base = base.model_copy(update={"name": "baseline" + " (stand-in)" * base.stand_in})
+    """Return the plan of a tuning, which holds only the baseline.
+
+    `libtpu` is the version that screens the points, and `output` is the file for the winner's recipe.
+    """
+    base = only_variant(plan, "tune")
+    base = base.model_copy(update={"name": "baseline (stand-in)" if base.stand_in else "baseline"})
+    tune = plan.recipe.tune
+    repeats = rounds_for_a_verdict(plan, "tune")
     Space(tune, base).check()
-    if _budget(tune) <= 2 * repeats:
+    if _trial_budget(tune) <= 2 * repeats:
         raise InputError(
-            f"tune.trials is {_budget(tune)}, and confirming the winner takes {2 * repeats} by itself. Raise it, or "
-            "lower `repeats`."
+            f"tune.trials is {_trial_budget(tune)}, and confirming the winner takes {2 * repeats} by itself. Raise it, "
+            "or lower `repeats`."
         )
     if tune.params and trainer_of(base).runs_users_command:
         say("Warning: unless the command logs tokens per second, points are compared by step time alone.")
-    if tune.use_compiler and (caveat := Screen(base, True, libtpu).caveat()):
-        say(f"Warning: {caveat}")
+    if tune.use_compiler:
+        caveat = Screen(base, use_compiler=True, libtpu=libtpu).caveat()
+        if caveat:
+            say(f"Warning: {caveat}")
     options = {
         "tune": tune.model_dump(mode="json", exclude_defaults=True),
         "run_keys": plan.recipe.model_dump(mode="json", include=_RUN_KEYS, exclude_defaults=True),
@@ -65,20 +74,23 @@ def design(
 
 
 class Tuning(Strategy):
+    """This strategy searches for as long as the budget still leaves room to confirm a winner."""
+
     adaptive = True
     tracked = False
     amendable = ("libtpu", "output")
 
     def __init__(self, record: RunRecord) -> None:
         super().__init__(record)
-        self._tune, self._base = Tune(**self.options["tune"]), record.variants[0]
+        self._tune = Tune(**self.options["tune"])
+        self._base = record.variants[0]
         self._space = Space(self._tune, self._base)
         self._variants: dict[int, Variant] = {}
 
     def next_trials(self, outcomes: Outcomes) -> list[Trial]:
         """Return the next point, or else the confirmation. Only the search asks Optuna and the compiler."""
         if self._is_searching(outcomes):
-            point = self._next_point(self._costs(outcomes))
+            point = self._next_point(_costs(outcomes))
             if point:
                 return [Trial(point, _SEARCH_ROUND)]
         return self._confirming_trials(outcomes)
@@ -92,8 +104,57 @@ class Tuning(Strategy):
         # A search that has budget left is never the end: if no point is left, the confirmation comes next.
         return not self._is_searching(outcomes) and not self._confirming_trials(outcomes)
 
+    def most_trials(self) -> int:
+        return min(_trial_budget(self._tune), self._space.size + 2 * self.record.repeats)
+
     def most_chip_hours(self) -> float | None:
         return self._tune.chip_hours
+
+    def comparisons(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
+        fresh_sides = {}
+        for name, side in sides.items():
+            fresh_trials = [trial for trial in side.trials if trial.round > _SEARCH_ROUND]
+            fresh_sides[name] = replace(side, trials=fresh_trials)
+        baseline = fresh_sides.pop(self._base.name)
+        rules = self.rules(FALSE_VERDICT_RATE)
+        return {name: compare(side, baseline, rules) for name, side in fresh_sides.items() if side.trials}
+
+    def conclusion(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison]) -> Conclusion:
+        findings: dict[str, Any] = {
+            "gain": False,
+            "winner": None,
+            "recipe": None,
+            "trials": len(outcomes),
+            "chip_hours": sum(map(self._chip_hours, outcomes.values())),
+        }
+        if not self.is_finished(outcomes):
+            return _no_gain("The tuning has not finished.", findings, ok=True)
+
+        best = self._best(outcomes)
+        tried = len(_costs(outcomes))
+        if best is None:
+            return _no_gain(f"No gain: of {counted(tried, 'point')} tried, none succeeded.", findings, ok=False)
+
+        subject = f"{best.name}, the best of {tried} tried,"
+        confirmation = _confirmation(outcomes)
+        if any(map(failed_by_itself, confirmation)):
+            return _no_gain(f"No gain is claimed: a trial failed while {subject} was confirmed.", findings, ok=False)
+
+        comparison = comparisons.get(best.name)
+        succeeded = sum(trial.state == "succeeded" for trial in confirmation)
+        if not comparison or comparison.ci95[0] is None or succeeded < 2 * self.record.repeats:
+            return _no_gain(f"No gain is claimed: too few trials could confirm {best.name}.", findings, ok=False)
+
+        low, high = comparison.ci95
+        change = f"{_percent(comparison.ratio)} chip time on fresh trials"
+        change += f" (95% interval {_percent(low)} to {_percent(high)})"
+        if comparison.verdict != "faster":
+            return _no_gain(f"No real gain: {subject} takes {change}. Keep the recipe as it is.", findings, ok=True)
+
+        findings["gain"] = True
+        findings["winner"] = {"variant": best.name, "settings": best.axes}
+        findings["recipe"] = recipe_for(best, f"{self.record.name}-tuned", self.options["run_keys"])
+        return _gain(f"A gain: {subject} takes {change}.", best, comparison, findings)
 
     def deliver(self, run: StoredRun, listener: Listener, keep_existing: bool = False) -> None:
         """Write the winner's recipe, if the tuning has confirmed a gain."""
@@ -103,6 +164,7 @@ class Tuning(Strategy):
             summary = final_summary(run, trial)
             if summary:
                 outcomes[key] = summary
+
         stored = stored_conclusion(run, outcomes)
         if stored:
             findings = stored.conclusion.findings
@@ -136,82 +198,46 @@ class Tuning(Strategy):
                 break
         return []
 
-    def most_trials(self) -> int:
-        return min(_budget(self._tune), self._space.size + 2 * self.record.repeats)
-
-    def comparisons(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
-        fresh = {
-            name: replace(side, trials=[trial for trial in side.trials if trial.round > _SEARCH_ROUND])
-            for name, side in sides.items()
-        }
-        baseline = fresh.pop(self._base.name)
-        rules = Rules(FALSE_VERDICT_RATE, self.record.margin, self.record.loss_tolerance)
-        return {name: compare(side, baseline, rules) for name, side in fresh.items() if side.trials}
-
-    def conclusion(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison]) -> Conclusion:
-        findings: dict[str, Any] = {"gain": False, "winner": None, "recipe": None, "trials": len(outcomes)}
-        findings["chip_hours"] = sum(map(self._chip_hours, outcomes.values()))
-        if not self.is_finished(outcomes):
-            return _sentence("The tuning has not finished.", findings, ok=True)
-        best, tried = self._best(outcomes), len(self._costs(outcomes))
-        if not best:
-            return _sentence(f"No gain: of {counted(tried, 'point')} tried, none succeeded.", findings, ok=False)
-        comparison = comparisons.get(best.name)
-        subject = f"{best.name}, the best of {tried} tried,"
-        if any(failed_by_itself(it) for (_, number), it in outcomes.items() if number > _SEARCH_ROUND):
-            return _sentence(f"No gain is claimed: a trial failed while {subject} was confirmed.", findings, ok=False)
-        confirming = sum(it.state == "succeeded" for (_, number), it in outcomes.items() if number > _SEARCH_ROUND)
-        if not comparison or comparison.ci95[0] is None or confirming < 2 * self.record.repeats:
-            return _sentence(f"No gain is claimed: too few trials could confirm {best.name}.", findings, ok=False)
-        low, high = (f"{(bound or 1) - 1:+.1%}" for bound in comparison.ci95)
-        change = f"{(comparison.ratio or 1) - 1:+.1%} chip time on fresh trials (95% interval {low} to {high})"
-        if comparison.verdict != "faster":
-            return _sentence(f"No real gain: {subject} takes {change}. Keep the recipe as it is.", findings, ok=True)
-        recipe = recipe_for(best, f"{self.record.name}-tuned", self.options["run_keys"])
-        findings |= {"gain": True, "winner": {"variant": best.name, "settings": best.axes}, "recipe": recipe}
-        return _gain(f"A gain: {subject} takes {change}.", best, comparison, findings)
-
     @cached_property
     def _screen(self) -> Screen:
         return Screen(self._base, self._tune.use_compiler, self.options["libtpu"])
 
     def _next_point(self, costs: Mapping[int, float]) -> Variant | None:
-        known, refusals = [it.facts() for it in (self._base, *map(self._variant, costs))], list[str]()
-        for variant in map(self._variant, proposals(self._space, costs, self.record.id)):
-            if variant.facts() not in known:
-                if not (refusal := self._screen.refusal(variant)):
-                    return variant
-                refusals.append(refusal)
-                if self._screen.is_worn_out:
-                    break
-        if not costs:
-            why = f"are refused. For example: {refusals[0]}" if refusals else "are the same as the baseline."
-            raise InputError(f"tune: there is nothing to try, since all points looked at {why}")
-        return None
-
-    def _costs(self, outcomes: Outcomes) -> dict[int, float]:
-        """By point, in the order tried. A point that broke the run costs infinitely much."""
-        search = sorted(
-            (summary for (_, number), summary in outcomes.items() if number == _SEARCH_ROUND),
-            key=lambda summary: (summary.ended or 0, summary.variant),
-        )
-        measured = [it for it in search if it.state == "succeeded"]
-        by_tokens = all(it.tokens_per_s_per_chip for it in measured)
-        costs = {it.variant: 1 / (it.tokens_per_s_per_chip or 1) if by_tokens else it.step_time_s for it in measured}
-        return {Space.point_named(it.variant): costs.get(it.variant) or math.inf for it in search}
+        """Return the first proposal that is new and that no check refuses, or None if there is none."""
+        already_tried = [self._base.facts()]
+        already_tried += [self._variant(point).facts() for point in costs]
+        refusals = []
+        for point in proposals(self._space, costs, self.record.id):
+            variant = self._variant(point)
+            if variant.facts() in already_tried:
+                continue
+            refusal = self._screen.refusal(variant)
+            if not refusal:
+                return variant
+            refusals.append(refusal)
+            if self._screen.has_refused_too_many:
+                break
+        if costs:
+            return None
+        why = f"are refused. For example: {refusals[0]}" if refusals else "are the same as the baseline."
+        raise InputError(f"tune: there is nothing to try, since all points looked at {why}")
 
     def _best(self, outcomes: Outcomes) -> Variant | None:
-        chosen = (name for name, number in outcomes if number > _SEARCH_ROUND and name != self._base.name)
-        if name := next(chosen, None):
-            return self._variant(Space.point_named(name))
-        costs = {point: cost for point, cost in self._costs(outcomes).items() if cost < math.inf}
-        return self._variant(min(costs, key=costs.__getitem__)) if costs else None
+        """Return the point that is being confirmed, or else the cheapest one that succeeded."""
+        for trial in _confirmation(outcomes):
+            if trial.variant != self._base.name:
+                return self._variant(point_of(trial.variant))
+        costs = {point: cost for point, cost in _costs(outcomes).items() if cost < math.inf}
+        if not costs:
+            return None
+        return self._variant(min(costs, key=lambda point: costs[point]))
 
-    def _affords(self, outcomes: Outcomes, trials: int) -> bool:
-        """Each trial to come is taken to last as long as the longest so far."""
+    def _affords(self, outcomes: Outcomes, more_trials: int) -> bool:
+        """Return whether the budget holds more trials, if each lasts as long as the longest so far."""
+        if len(outcomes) + more_trials > _trial_budget(self._tune):
+            return False
         spent = [self._chip_hours(summary) for summary in outcomes.values()]
-        in_hours = sum(spent) + trials * max(spent, default=0) <= (self._tune.chip_hours or math.inf)
-        return in_hours and len(outcomes) + trials <= _budget(self._tune)
+        return sum(spent) + more_trials * max(spent, default=0) <= (self._tune.chip_hours or math.inf)
 
     def _chip_hours(self, trial: Summary) -> float:
         return self._base.chips * trial.elapsed_s / 3600
@@ -222,8 +248,21 @@ class Tuning(Strategy):
         return self._variants[point]
 
 
-def _budget(tune: Tune) -> int:
-    return tune.trials or (_MOST_TRIALS if tune.chip_hours else DEFAULT_TRIALS)
+def _trial_budget(tune: Tune) -> int:
+    if tune.trials:
+        return tune.trials
+    return _MOST_TRIALS if tune.chip_hours else DEFAULT_TRIALS
+
+
+def _costs(outcomes: Outcomes) -> dict[int, float]:
+    """Return the cost of each point of the search, in the order tried. A point that did not succeed costs infinity."""
+    search = [summary for summary in outcomes.values() if summary.round == _SEARCH_ROUND]
+    search.sort(key=lambda summary: (summary.ended or 0, summary.variant))
+    rule = cost_rule(search)
+    costs = {}
+    for summary in search:
+        costs[point_of(summary.variant)] = rule.cost(summary) if is_measured(summary) else math.inf
+    return costs
 
 
 def _confirmation(outcomes: Outcomes) -> list[Summary]:
@@ -232,26 +271,30 @@ def _confirmation(outcomes: Outcomes) -> list[Summary]:
 
 
 def _sides(variants: Mapping[str, Variant], outcomes: Outcomes) -> dict[str, VariantTrials]:
-    sides = {}
-    for name, variant in variants.items():
-        trials = [outcomes[key] for key in sorted(outcomes) if key[0] == name]
-        sides[name] = VariantTrials(variant, trials)
-    return sides
+    trials: dict[str, list[Summary]] = {name: [] for name in variants}
+    for (name, _), summary in sorted(outcomes.items()):
+        trials[name].append(summary)
+    return {name: VariantTrials(variant, trials[name]) for name, variant in variants.items()}
 
 
-def _sentence(text: str, findings: dict[str, Any], *, ok: bool) -> Conclusion:
+def _no_gain(text: str, findings: dict[str, Any], *, ok: bool) -> Conclusion:
     return Conclusion(ok=ok, statements=(Statement(text=text),), summary=(text,), findings=findings)
 
 
 def _gain(text: str, winner: Variant, comparison: Comparison, findings: dict[str, Any]) -> Conclusion:
     choices = tuple(f"{name}: {_value_text(value)}" for name, value in winner.axes.items())
     statements = [Statement(text=text, items=choices)]
-    summary = [text, *(f"{choice}." for choice in choices)]
+    summary = [text]
+    summary += [f"{choice}." for choice in choices]
     if comparison.loss_departs:
         caution = "Its loss departs from the baseline's. Make sure that this is expected before you use it."
         statements.append(Statement(text=caution))
         summary.append(caution)
     return Conclusion(ok=True, statements=tuple(statements), summary=tuple(summary), findings=findings)
+
+
+def _percent(ratio: float | None) -> str:
+    return f"{(ratio or 1) - 1:+.1%}"
 
 
 def _value_text(value: Any) -> str:

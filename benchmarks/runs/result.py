@@ -1,4 +1,4 @@
-"""A run's result: what `--json` prints, and what tables and reports are made from."""
+"""This module defines a run's result. `--json` prints it, and tables and reports are made from it."""
 
 from collections.abc import Iterable, Sequence
 from statistics import geometric_mean
@@ -19,17 +19,17 @@ STAND_IN_NOTE = (
 
 
 class VariantResult(Record):
-    """Figures are geometric means over the trials that succeeded."""
+    """This is one variant's result. Its figures are geometric means over the trials that succeeded."""
 
     name: str
     settings: dict[str, Any]
-    """Its value on each axis."""
+    """The variant's value on each axis of the matrix."""
     accelerator: str
     chips: int
     stand_in: bool
     image: str | None
     flags: dict[str, list[str]]
-    """By role."""
+    """The flags of each role."""
     step_time_s: float | None
     tokens_per_s_per_chip: float | None
     tflops_per_chip: float | None
@@ -38,14 +38,18 @@ class VariantResult(Record):
     trials: Sequence[Summary]
     vs_baseline: Comparison | None
     expected_step_time_s: float | None = None
-    """By `slicebench estimate`, like the next two, where it can tell."""
+    """This and the next two come from `slicebench estimate`. They are None where it cannot estimate the variant."""
     expected_step_time_range_s: tuple[float, float] | None = None
     ideal_step_time_s: float | None = None
 
     @classmethod
     def of(cls, side: VariantTrials, comparison: Comparison | None) -> Self:
-        variant, flags = side.variant, side.variant.flags.flags
-        figures = ("step_time_s", "tokens_per_s_per_chip", "tflops_per_chip", "mfu", "time_to_first_step_s")
+        """Return the result of a variant's trials. `comparison` is the one with its baseline."""
+        variant = side.variant
+        measured = side.measured
+        flags_by_role: dict[str, list[str]] = {}
+        for flag in variant.flags.flags:
+            flags_by_role.setdefault(flag.role, []).append(flag.text)
         return cls(
             name=variant.name,
             settings=variant.axes,
@@ -53,30 +57,34 @@ class VariantResult(Record):
             chips=variant.chips,
             stand_in=variant.stand_in,
             image=variant.settings.image,
-            flags={
-                role: [it.text for it in flags if it.role == role] for role in dict.fromkeys(it.role for it in flags)
-            },
+            flags=flags_by_role,
+            step_time_s=_typical(trial.step_time_s for trial in measured),
+            tokens_per_s_per_chip=_typical(trial.tokens_per_s_per_chip for trial in measured),
+            tflops_per_chip=_typical(trial.tflops_per_chip for trial in measured),
+            mfu=_typical(trial.mfu for trial in measured),
+            time_to_first_step_s=_typical(trial.time_to_first_step_s for trial in measured),
             trials=side.trials,
             vs_baseline=comparison,
-            **{name: _typical(getattr(trial, name) for trial in side.measured) for name in figures},
             **_estimated(variant),
         )
 
 
 class RunResult(Record):
+    """This is a run's result, as far as the run has come."""
+
     run: str
     recipe: str
     created: float
     state: str
-    """running, finished, cancelled, or unfinished: trials are left, and no client drives them."""
+    """running, finished, cancelled or unfinished. An unfinished run has trials left, but no client drives them."""
     ok: bool
     """False if anything failed that should not have. This decides the exit status."""
     variants: Sequence[VariantResult]
     notes: Sequence[str] = ()
     answer: Sequence[str] = ()
-    """An experiment's conclusion, in sentences."""
+    """An experiment's conclusion, or the health of long trials, as lines for the terminal."""
     findings: dict[str, Any] = Field(default_factory=dict, exclude=True)
-    """The same as data. In JSON, these keys stand at the top level."""
+    """The conclusion as data. In JSON, these keys stand at the top level."""
     statements: Sequence[Statement] = Field(default=(), exclude=True)
     """The lines of `answer`, as sentences and the lists that belong to them."""
     summary: Sequence[str] = Field(default=(), exclude=True)
@@ -85,6 +93,7 @@ class RunResult(Record):
     """The table of an ablation, with the largest effect first. It is empty for any other run."""
 
     def as_json(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
         return {**self.model_dump(mode="json"), **self.findings}
 
 
@@ -93,7 +102,8 @@ def _estimated(variant: Variant) -> dict[str, Any]:
         return {}
     from benchmarks.estimates.variants import estimate_if_any
 
-    if (estimate := estimate_if_any(variant)) is None:
+    estimate = estimate_if_any(variant)
+    if estimate is None:
         return {}
     return {
         "expected_step_time_s": estimate.step_time_s,
@@ -103,7 +113,10 @@ def _estimated(variant: Variant) -> dict[str, Any]:
 
 
 def _typical(values: Iterable[float | None]) -> float | None:
+    """Return the geometric mean of the values that are known."""
     known = [value for value in values if value]
-    if len(set(known)) == 1:
+    if not known:
+        return None
+    if len(set(known)) == 1:  # The mean would add a rounding error to a figure that is exact.
         return known[0]
-    return geometric_mean(known) if known else None
+    return geometric_mean(known)

@@ -117,6 +117,40 @@ def test_bisection_by_slowness():
     assert not any(conclusion.findings["culprits"] for conclusion in on_noise)
 
 
+def fewer_tokens_with_one_flag_and_longer_steps_with_another(variant):
+    flags = flags_of(variant)
+    return {
+        "state": "succeeded",
+        "tokens_per_s_per_chip": 500 if FLAGS[1] in flags else 1000,
+        "step_time_s": 2 if FLAGS[3] in flags else 1,
+    }
+
+
+def test_bisection_by_slowness_searches_by_the_cost_that_it_confirms_by():
+    record = record_of(partial(bisection.design, by="slowness"), xla_flags={"add": FLAGS[:4]})
+    findings = simulate(record, fewer_tokens_with_one_flag_and_longer_steps_with_another).conclusion.findings
+    assert (findings["outcome"], findings["culprits"]) == ("found", [FLAGS[1]])
+
+
+def test_a_bisection_that_0_1_0_began_goes_on_searching_by_step_time():
+    record = record_of(partial(bisection.design, by="slowness"), xla_flags={"add": FLAGS[:4]})
+    record = record.model_copy(update={"slicebench": "0.1.0"})
+    conclusion = simulate(record, fewer_tokens_with_one_flag_and_longer_steps_with_another).conclusion
+    assert conclusion.findings["outcome"] == "flaky"
+    assert conclusion.statements[0].numbers == (4,)
+
+
+def test_a_set_whose_trials_log_no_tokens_is_judged_by_its_step_time():
+    def truth(variant):
+        flags = flags_of(variant)
+        seconds = 2 if FLAGS[1] in flags else 1
+        tokens = 1000 / seconds if len(flags) in (0, 4) else None
+        return {"state": "succeeded", "step_time_s": seconds, "tokens_per_s_per_chip": tokens}
+
+    record = record_of(partial(bisection.design, by="slowness"), xla_flags={"add": FLAGS[:4]})
+    assert simulate(record, truth).conclusion.findings["culprits"] == [FLAGS[1]]
+
+
 def test_slowdowns_that_add_up_are_not_said_to_need_each_other():
     costs = dict(zip(FLAGS, (0.06, 0.06, 0.06, 0.15), strict=False))
     answer = bisected(lambda flags: 1 + sum(costs[it] for it in flags), FLAGS[:4], by="slowness").answer
@@ -169,6 +203,7 @@ def test_the_bisect_command_by_check_needs_no_cluster(cli):
     recipe = cli.recipe(command=["false"], image="any", cluster={"context": "absent"}, xla_flags=flags)
     result = cli.json("flags", "bisect", recipe, "--by", "check")
     assert (result["culprits"], result["trials"]) == (["--xla_nope=1"], 0)
+    assert len(list(cli.folder.glob("store/runs/*/conclusions/*.json"))) == 1
     assert cli.json("show", result["run"]) == result
 
 

@@ -83,6 +83,23 @@ def test_the_winner_of_a_run_with_a_source_is_told_after_the_source_is_gone(tmp_
     assert findings["recipe"]["source"] == {"folder": str(tree)}
 
 
+def test_a_source_is_no_difference_between_a_winner_and_its_recipe(tmp_path):
+    (tmp_path / "train.py").write_text("")
+    [variant, _] = variants_of(f"on_off: [{FLAGS[0]}]", source=str(tmp_path))
+    recipe = recipe_for(variant, "tuned", {})
+    assert unreproduced(recipe, variant, []) == []
+    assert unreproduced({**recipe, "steps": 77}, variant, []) == ["steps"]
+
+
+@pytest.mark.parametrize("budget", [{"trials": 13}, {"trials": 40}, {"chip_hours": 5.3}])
+@pytest.mark.parametrize("step_time", [1, {"state": "failed"}, {"state": "lost"}])
+def test_a_tuning_is_finished_exactly_when_it_has_no_next_trial(budget, step_time):
+    run = simulate(tuning_of({"on_off": FLAGS[:2], **budget}, accelerator="v6e-4"), lambda _: step_time)
+    in_order = list(run.outcomes.items())
+    for count in range(len(in_order) + 1):
+        assert run.strategy.is_finished(dict(in_order[:count])) == (count == len(in_order))
+
+
 def test_tuning_finds_the_low_end_of_a_large_space_within_its_budget():
     record = tuning_of({"on_off": FLAGS, "params": {"size": {"low": 0, "high": 1000}}, "trials": 35})
 
