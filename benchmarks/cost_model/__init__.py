@@ -7,7 +7,7 @@ from benchmarks.cost_model.hardware import find_chip
 from benchmarks.cost_model.layout_ranking import search
 from benchmarks.cost_model.memory import Memory
 from benchmarks.cost_model.named_architectures import ARCHITECTURES, find_architecture
-from benchmarks.cost_model.remat import Remat, find_remat
+from benchmarks.cost_model.remat import Remat
 from benchmarks.cost_model.sketch import Sketch, complete
 from benchmarks.cost_model.step_time import StepTime
 from benchmarks.cost_model.training import Layout, Numerics, Training
@@ -34,6 +34,5 @@ __all__ = [
     "estimate",
     "find_architecture",
     "find_chip",
-    "find_remat",
     "search",
 ]

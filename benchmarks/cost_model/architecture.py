@@ -74,9 +74,11 @@ class Architecture:
         require_counts(self, ("experts", "experts_per_token", "expert_layer_step"))
         require_counts(self, ("expert_ffn", "shared_experts", "leading_dense_layers", "window", "global_layer_step"), 0)
         if self.heads % self.kv_heads:
-            raise EstimateError(f"{self.heads} heads cannot share {self.kv_heads} kv_heads; use a divisor of heads")
+            message = f"{self.heads} heads cannot share {self.kv_heads} kv_heads; use a divisor of heads"
+            raise EstimateError(message, "heads")
         if self.experts_per_token > self.experts:
-            raise EstimateError(f"experts_per_token is {self.experts_per_token}; use at most {self.experts} (experts)")
+            message = f"experts_per_token is {self.experts_per_token}; use at most {self.experts} (experts)"
+            raise EstimateError(message, "experts_per_token")
         if self.leading_dense_layers > self.layers:
             raise EstimateError(f"leading_dense_layers is {self.leading_dense_layers}; use at most {self.layers}")
 

@@ -1,27 +1,33 @@
-"""Completes a partly known training. Only divisibility and memory decide, never speed."""
+"""Complete a training that is only partly known. Divisibility and memory decide each choice, and speed never does."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from benchmarks.cost_model.architecture import Architecture
-from benchmarks.cost_model.errors import EstimateError, require_counts
+from benchmarks.cost_model.errors import AxisError, EstimateError, require_count, require_counts, unknown
 from benchmarks.cost_model.memory import memory_of
+from benchmarks.cost_model.notes import Choice, Note
 from benchmarks.cost_model.remat import LADDER, Remat
-from benchmarks.cost_model.training import Layout, Numerics, Training, divisors
+from benchmarks.cost_model.training import AXES, Layout, Numerics, Training, divisors, pipeline_slots
 from runner.hardware.chips import Chip
 
-# A microbatch of this many tokens keeps the matrix units busy; a larger one only widens a pipeline's bubble.
+# A microbatch of this many tokens keeps the matrix units busy. A larger one only widens a pipeline's bubble.
 MICROBATCH_TOKENS = 4096
-# Over a network, as opposed to a torus, FSDP groups are kept to this many hosts and replicated beyond.
+# Over a network, as opposed to a torus, an FSDP group has at most this many hosts. More hosts make more groups.
 FSDP_HOSTS = 32
-# Frameworks need room for buffers and fragmentation, so a choice leaves some.
+# Frameworks need room for buffers and fragmentation, so a choice leaves some memory free.
 USABLE_MEMORY = 0.9
+_LARGEST_CHOSEN_TENSOR = 16
+
+_COUNTS = (*AXES, "microbatch", "virtual_stages")
+CHOSEN_FIELDS = (*_COUNTS, "zero_stage", "sequence_parallel")
+"""A sketch may give these fields of `Layout`. `complete` chooses those that it leaves out."""
 
 
 @dataclass(frozen=True)
 class Sketch:
-    """A training in which None means "choose". Fields mean what they do in `Training` and `Layout`."""
+    """A training with blanks. The fields mean what they do in `Training`."""
 
     architecture: Architecture
     chip: Chip
@@ -29,17 +35,10 @@ class Sketch:
     global_batch: int
     seq_len: int
     slices: int = 1
-    tensor: int | None = None
-    context: int | None = None
-    expert: int | None = None
-    fsdp: int | None = None
-    data: int | None = None
-    pipeline: int | None = None
-    microbatch: int | None = None
-    virtual_stages: int | None = None
-    zero_stage: int | None = None
-    sequence_parallel: bool | None = None
+    layout: Mapping[str, int] = field(default_factory=dict)
+    """The fields of `Layout` that are known, by name."""
     remat: Remat | None = None
+    """If this is None, the least recomputation that fits is chosen."""
     numerics: Numerics = Numerics()  # noqa: RUF009 - frozen
     flash_attention: bool = True
     capacity_factor: float = 1.0
@@ -48,132 +47,172 @@ class Sketch:
 
     def __post_init__(self) -> None:
         require_counts(self, ("chips", "global_batch", "seq_len", "slices"))
-        require_counts(self, [name for name in _COUNTS if getattr(self, name) is not None])
-
-
-_COUNTS = ("tensor", "context", "expert", "fsdp", "data", "pipeline", "microbatch", "virtual_stages")
+        for name, value in self.layout.items():
+            if name not in CHOSEN_FIELDS:
+                raise unknown("layout field", name, CHOSEN_FIELDS)
+            if name in _COUNTS:
+                require_count(name, value)
 
 
 def complete(sketch: Sketch) -> Training:
-    """The first candidate that fits, or else the smallest. Its `notes` state every choice."""
-    smallest: tuple[float, Training] | None = None
+    """Return the first candidate that fits in memory, or else the smallest. Its `notes` state every choice."""
+    smallest = None
+    smallest_bytes = math.inf
     first_error = None
-    for tensor in [sketch.tensor] if sketch.tensor else _tensor_degrees(sketch):
+    for tensor in _tensor_degrees(sketch):
         try:
-            layouts = _with_experts(sketch, _layout(sketch, tensor))
-            for training in (it for layout in layouts for it in _candidates(sketch, layout)):
+            for training in _candidates(sketch, tensor):
                 memory = memory_of(training)
                 if memory.total <= USABLE_MEMORY * memory.capacity:
                     return _with_notes(sketch, training)
-                if smallest is None or memory.total < smallest[0]:
-                    smallest = memory.total, training
+                if memory.total < smallest_bytes:
+                    smallest = training
+                    smallest_bytes = memory.total
         except EstimateError as error:
             first_error = first_error or error
     if smallest is None:
         raise first_error or EstimateError("no layout is possible; state the parallelism degrees")
-    return _with_notes(sketch, smallest[1])
+    return _with_notes(sketch, smallest)
 
 
 def _tensor_degrees(sketch: Sketch) -> list[int]:
-    if sketch.data and sketch.fsdp:
-        others = math.prod(n or 1 for n in (sketch.context, sketch.expert, sketch.fsdp, sketch.data, sketch.pipeline))
-        return divisors(max(1, sketch.chips // others))[::-1]
-    return [degree for degree in divisors(sketch.architecture.heads) if degree <= 16]
+    given = sketch.layout
+    if "tensor" in given:
+        return [given["tensor"]]
+    if "data" in given and "fsdp" in given:
+        other_axes = math.prod(given.get(axis, 1) for axis in AXES)
+        return divisors(max(1, sketch.chips // other_axes))[::-1]
+    return [degree for degree in divisors(sketch.architecture.heads) if degree <= _LARGEST_CHOSEN_TENSOR]
+
+
+def _candidates(sketch: Sketch, tensor: int) -> Iterator[Training]:
+    """Yield the trainings with this tensor degree, the most preferred first."""
+    remats = [sketch.remat] if sketch.remat else LADDER
+    for layout in _with_experts(sketch, _layout(sketch, tensor)):
+        sequences = max(1, sketch.global_batch // layout.replicas)
+        for microbatch in _microbatch_sizes(sketch, layout, sequences):
+            for remat in remats:
+                for virtual_stages in _virtual_stages(sketch, layout, sequences // microbatch):
+                    schedule = replace(layout, microbatch=microbatch, virtual_stages=virtual_stages)
+                    yield _training(sketch, schedule, remat)
+
+
+def _training(sketch: Sketch, layout: Layout, remat: Remat) -> Training:
+    return Training(
+        sketch.architecture,
+        sketch.chip,
+        layout,
+        sketch.global_batch,
+        sketch.seq_len,
+        remat,
+        sketch.numerics,
+        sketch.flash_attention,
+        sketch.capacity_factor,
+        sketch.offload_optimizer,
+        sketch.offload_weights,
+    )
 
 
 def _layout(sketch: Sketch, tensor: int) -> Layout:
-    degrees = {"tensor": tensor} | {name: getattr(sketch, name) for name in _COUNTS[1:6] if getattr(sketch, name)}
-    rest, remainder = divmod(sketch.chips, math.prod(degrees.values()))
     slices = sketch.slices if sketch.chip.platform == "tpu" else 1
     if sketch.chips % slices:
-        raise EstimateError(f"{sketch.chips} chips do not make {slices} equal slices; give the chips of all slices")
-    takers = [name for name in ("fsdp", "data", "pipeline", "context") if name not in degrees]
-    if remainder or (rest > 1 and not takers):
-        product = " x ".join(f"{name} {degree}" for name, degree in degrees.items())
-        raise EstimateError(f"{product} does not make {sketch.chips} chips; change a degree or the number of chips")
-    if takers[:2] == ["fsdp", "data"]:
-        if sketch.zero_stage is not None and sketch.zero_stage < 3:
-            limit = 1
-        elif sketch.chip.platform == "tpu":
-            limit = max(1, rest // slices)
-        else:
-            limit = 1 if sketch.pipeline not in (None, 1) else max(1, FSDP_HOSTS * sketch.chip.chips_per_host // tensor)
-        degrees["fsdp"] = max(degree for degree in divisors(rest) if degree <= limit)
-        degrees["data"] = rest // degrees["fsdp"]
-    elif takers:
-        degrees[takers[0]] = rest
-    data, fsdp, pipeline = (degrees.get(name, 1) for name in ("data", "fsdp", "pipeline"))
+        message = f"{sketch.chips} chips do not make {slices} equal slices; give the chips of all slices"
+        raise EstimateError(message, "chips")
+    degrees = dict.fromkeys(AXES, 1) | _degrees(sketch, tensor, slices)
+    pipeline = degrees["pipeline"]
 
-    zero_stage = int(data > 1 and fsdp == 1) if sketch.zero_stage is None else sketch.zero_stage
-    if zero_stage == 3 and fsdp > 1:
-        zero_stage = 0  # stage 3 describes the fsdp axis, and the data axis replicates it
+    default_zero_stage = 1 if degrees["data"] > 1 and degrees["fsdp"] == 1 else 0
+    zero_stage = sketch.layout.get("zero_stage", default_zero_stage)
+    if zero_stage == 3 and degrees["fsdp"] > 1:
+        zero_stage = 0  # Stage 3 then describes the fsdp axis, and the data axis replicates it.
     layers = sketch.architecture.layers
-    return Layout(
+    slots = pipeline_slots(layers, ends_as_layers=True)
+    # The ends count as layers only where the first and last stages keep some layers of their own.
+    ends_as_layers = layers % pipeline != 0 and slots % pipeline == 0 and slots >= 4 * pipeline
+    layout = Layout(
         tensor=tensor,
-        context=degrees.get("context", 1),
-        expert=degrees.get("expert", 1),
-        fsdp=fsdp,
-        data=data,
+        context=degrees["context"],
+        expert=degrees["expert"],
+        fsdp=degrees["fsdp"],
+        data=degrees["data"],
         pipeline=pipeline,
         zero_stage=zero_stage,
-        sequence_parallel=sketch.sequence_parallel is not False,
-        # Only where the first and last stages keep some layers of their own.
-        ends_as_layers=layers % pipeline != 0 and (layers + 2) % pipeline == 0 and layers + 2 >= 4 * pipeline,
-    ).spanning(slices)
+        sequence_parallel=bool(sketch.layout.get("sequence_parallel", True)),
+        ends_as_layers=ends_as_layers,
+    )
+    return layout.spanning(slices)
+
+
+def _degrees(sketch: Sketch, tensor: int, slices: int) -> dict[str, int]:
+    """Return the given degrees, with the chips that they leave on axes that were not given."""
+    degrees = {"tensor": tensor}
+    for axis in AXES:
+        if axis in sketch.layout:
+            degrees[axis] = sketch.layout[axis]
+    rest, remainder = divmod(sketch.chips, math.prod(degrees.values()))
+    free_axes = [axis for axis in ("fsdp", "data", "pipeline", "context") if axis not in degrees]
+    if remainder or (rest > 1 and not free_axes):
+        product = " x ".join(f"{{{axis}}} {degree}" for axis, degree in degrees.items())
+        message = f"{product} does not make {sketch.chips} chips; change a degree or the number of chips"
+        raise AxisError(message, "tensor")
+    if "fsdp" in free_axes and "data" in free_axes:
+        limit = _largest_fsdp(sketch, tensor, rest // slices)
+        degrees["fsdp"] = max(degree for degree in divisors(rest) if degree <= limit)
+        degrees["data"] = rest // degrees["fsdp"]
+    elif free_axes:
+        degrees[free_axes[0]] = rest
+    return degrees
+
+
+def _largest_fsdp(sketch: Sketch, tensor: int, free_chips_per_slice: int) -> int:
+    if sketch.layout.get("zero_stage", 3) < 3:
+        return 1
+    if sketch.chip.platform == "tpu":
+        return max(1, free_chips_per_slice)
+    if sketch.layout.get("pipeline", 1) > 1:
+        return 1
+    return max(1, FSDP_HOSTS * sketch.chip.chips_per_host // tensor)
 
 
 def _with_experts(sketch: Sketch, layout: Layout) -> list[Layout]:
-    """Without FSDP, experts are spread over a part of the data axis, as in Megatron: within a host, or else beyond."""
-    if sketch.expert or layout.fsdp > 1 or layout.zero_stage == 3 or layout.slices > 1:
+    """Without FSDP, spread experts over a part of the data axis, as Megatron does: within a host first, then beyond."""
+    if "expert" in sketch.layout or layout.fsdp > 1 or layout.zero_stage == 3 or layout.slices > 1:
         return [layout]
     degrees = divisors(math.gcd(sketch.architecture.experts, layout.data))
-    least = max(it for it in degrees if it == 1 or it * layout.tensor <= sketch.chip.chips_per_host)
-    return [replace(layout, expert=it, data=layout.data // it) for it in degrees if it >= least]
+    within_a_host = [degree for degree in degrees if degree * layout.tensor <= sketch.chip.chips_per_host]
+    least = max(within_a_host, default=1)
+    return [replace(layout, expert=degree, data=layout.data // degree) for degree in degrees if degree >= least]
 
 
-def _candidates(sketch: Sketch, layout: Layout) -> Iterator[Training]:
-    """In order of preference."""
-    sequences = max(1, sketch.global_batch // layout.replicas)
-    sizes = [sketch.microbatch] if sketch.microbatch else divisors(sequences)[::-1]
-    # FSDP gathers all weights for every microbatch, so it would rather recompute than accumulate.
-    if layout.pipeline > 1 or (layout.fsdp == 1 and layout.zero_stage < 3):
-        enough = MICROBATCH_TOKENS * layout.context / sketch.seq_len
-        sizes = [size for size in sizes if size <= enough] or sizes[-1:]
-    for microbatch in sizes:
-        for remat in [sketch.remat] if sketch.remat else LADDER:
-            for virtual_stages in _virtual_stages(sketch, layout, sequences // microbatch):
-                yield Training(
-                    sketch.architecture,
-                    sketch.chip,
-                    replace(layout, microbatch=microbatch, virtual_stages=virtual_stages),
-                    sketch.global_batch,
-                    sketch.seq_len,
-                    remat,
-                    sketch.numerics,
-                    sketch.flash_attention,
-                    sketch.capacity_factor,
-                    sketch.offload_optimizer,
-                    sketch.offload_weights,
-                )
+def _microbatch_sizes(sketch: Sketch, layout: Layout, sequences: int) -> list[int]:
+    if "microbatch" in sketch.layout:
+        return [sketch.layout["microbatch"]]
+    sizes = divisors(sequences)[::-1]
+    # FSDP gathers all weights for every microbatch, so it is better for it to recompute than to accumulate.
+    if layout.pipeline == 1 and (layout.fsdp > 1 or layout.zero_stage == 3):
+        return sizes
+    enough = MICROBATCH_TOKENS * layout.context / sketch.seq_len
+    return [size for size in sizes if size <= enough] or [1]
 
 
 def _virtual_stages(sketch: Sketch, layout: Layout, microbatches: int) -> list[int]:
-    if sketch.virtual_stages:
-        return [sketch.virtual_stages]
+    if "virtual_stages" in sketch.layout:
+        return [sketch.layout["virtual_stages"]]
     # The interleaved schedule sends microbatches through in groups of one for each stage.
     if layout.pipeline == 1 or microbatches % layout.pipeline:
         return [1]
-    return divisors(max(1, (sketch.architecture.layers + 2 * layout.ends_as_layers) // layout.pipeline))[::-1]
+    slots = pipeline_slots(sketch.architecture.layers, layout.ends_as_layers)
+    return divisors(max(1, slots // layout.pipeline))[::-1]
 
 
 def _with_notes(sketch: Sketch, training: Training) -> Training:
-    layout = training.layout
-    blank = [name for name in (*_COUNTS, "zero_stage", "sequence_parallel") if getattr(sketch, name) is None]
-    if training.architecture.experts == 1 and "expert" in blank:
-        blank.remove("expert")
-    notes = [f"{name} not given: chose {getattr(layout, name):d}" for name in blank]
+    notes: list[Note] = []
+    for name in CHOSEN_FIELDS:
+        is_irrelevant = name == "expert" and training.architecture.experts == 1
+        if name not in sketch.layout and not is_irrelevant:
+            notes.append(Choice(name, str(int(getattr(training.layout, name)))))
     if sketch.remat is None:
-        notes.append(f"remat not given: chose {training.remat.name}")
-    if layout.ends_as_layers:
+        notes.append(Choice("remat", training.remat.name))
+    if training.layout.ends_as_layers:
         notes.append("the layers do not divide by the stages: the embedding and the output each take a layer's place")
     return replace(training, notes=tuple(notes))

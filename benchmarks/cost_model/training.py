@@ -1,11 +1,13 @@
-"""What is estimated: an architecture on chips, with a batch, a layout, recomputation and number formats."""
+"""A training is an architecture on chips, with a batch, a layout, recomputation and number formats."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from benchmarks.cost_model.architecture import Architecture
-from benchmarks.cost_model.errors import EstimateError, require_counts, require_positive, unknown
+from benchmarks.cost_model.errors import AxisError, EstimateError, require_counts, require_positive, unknown
 from benchmarks.cost_model.hardware import FAMILY_OF, peak_tflops
+from benchmarks.cost_model.notes import Note
 from benchmarks.cost_model.remat import REMATS, Remat
 from runner.hardware.chips import Chip
 
@@ -17,7 +19,7 @@ AXES = ("tensor", "context", "expert", "fsdp", "data", "pipeline")
 @dataclass(frozen=True)
 class Numerics:
     precision: str = "bf16"
-    """Of the layers' matrix products. Under fp8 and int8, activations and attention stay in 16 bits."""
+    """The format of the layers' matrix products. Under fp8 and int8, activations and attention stay in 16 bits."""
     weights: str = "fp32"
     gradients: str = "fp32"
     optimizer_state: str = "fp32"
@@ -58,16 +60,17 @@ class Layout:
     ends_as_layers: bool = False
     """The embedding and the output each take a layer's place in the pipeline, as with Llama 3's 126 in 16 stages."""
     slices: int = 1
-    """TPU slices. The data axis spans those that the next two leave. Off TPU, hosts follow from the chips."""
+    """The number of TPU slices. The data axis spans those that fsdp and pipeline do not. Other chips ignore it."""
     fsdp_slices: int = 1
     pipeline_slices: int = 1
 
     def __post_init__(self) -> None:
         require_counts(self, (*AXES, "microbatch", "virtual_stages", "slices", "fsdp_slices", "pipeline_slices"))
         if type(self.zero_stage) is not int or not 0 <= self.zero_stage <= 3:
-            raise EstimateError(f"zero_stage is {self.zero_stage!r}; use 0, 1, 2 or 3")
+            raise EstimateError(f"zero_stage is {self.zero_stage!r}; use 0, 1, 2 or 3", "zero_stage")
         if self.virtual_stages > 1 and self.pipeline == 1:
-            raise EstimateError(f"{self.virtual_stages} virtual_stages need a pipeline; use 1, or pipeline above 1")
+            message = f"{self.virtual_stages} virtual_stages need a pipeline; use 1, or pipeline above 1"
+            raise EstimateError(message, "virtual_stages")
 
     @property
     def chips(self) -> int:
@@ -75,7 +78,7 @@ class Layout:
 
     @property
     def replicas(self) -> int:
-        """Groups of chips that each take their own sequences."""
+        """The number of groups of chips that each take their own sequences."""
         return self.data * self.fsdp * self.expert
 
     @property
@@ -83,7 +86,7 @@ class Layout:
         return self.slices // (self.fsdp_slices * self.pipeline_slices)
 
     def spanning(self, slices: int) -> "Layout":
-        """Over this many slices, crossed by the axes that talk least: data, then pipeline, then fsdp."""
+        """Return this layout on `slices` slices. The axes that send least cross them: data, pipeline, then fsdp."""
         beyond_data = slices // math.gcd(slices, self.data)
         pipeline_slices = math.gcd(beyond_data, self.pipeline)
         return replace(self, slices=slices, pipeline_slices=pipeline_slices, fsdp_slices=beyond_data // pipeline_slices)
@@ -101,12 +104,12 @@ class Training:
     numerics: Numerics = Numerics()
     flash_attention: bool = True
     capacity_factor: float = 1.0
-    """Slots that experts compute, over the tokens sent to them."""
+    """The slots that experts compute, divided by the tokens that are sent to them."""
     offload_optimizer: bool = False
     offload_weights: bool = False
     vocab_tiles: int = 1
     """The loss is computed in this many pieces, so that only one piece's logits are live."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     """What was assumed in describing this training; the estimate repeats it."""
 
     def __post_init__(self) -> None:
@@ -116,10 +119,9 @@ class Training:
             raise unknown("chip", self.chip.name, FAMILY_OF)
         peak_tflops(self.chip, self.numerics.precision)
         self._check_splits()
-        if (
-            self.chip.platform == "tpu"
-            and self.layout.slices * self.layout.fsdp_slices * self.layout.pipeline_slices > 1
-        ):
+        layout = self.layout
+        spans_slices = layout.slices * layout.fsdp_slices * layout.pipeline_slices > 1
+        if self.chip.platform == "tpu" and spans_slices:
             self._check_slices()
 
     @property
@@ -132,14 +134,15 @@ class Training:
 
     @property
     def layers_per_stage(self) -> int:
-        """In the fullest stage."""
+        """The number of layers in the fullest pipeline stage."""
         layers = self.architecture.layers
-        return min(layers, (layers + 2 * self.layout.ends_as_layers) // self.layout.pipeline)
+        return min(layers, pipeline_slots(layers, self.layout.ends_as_layers) // self.layout.pipeline)
 
     def _check_splits(self) -> None:
-        model, layout = self.architecture, self.layout
-        slots = model.layers + 2 * layout.ends_as_layers
-        for total, things, parts, degree in (
+        model = self.architecture
+        layout = self.layout
+        slots = pipeline_slots(model.layers, layout.ends_as_layers)
+        for total, things, parts, field in (
             (model.heads, "heads", layout.tensor, "tensor"),
             (model.ffn, "MLP columns", layout.tensor, "tensor"),
             (model.expert_ffn, "expert columns", layout.tensor, "tensor"),
@@ -147,19 +150,15 @@ class Training:
             (slots // layout.pipeline, "layers of a stage", layout.virtual_stages, "virtual_stages"),
             (model.experts, "experts", layout.expert, "expert"),
             (self.seq_len, "tokens of a sequence", layout.context, "context"),
-            (self.global_batch, "sequences of the global_batch", layout.replicas, "data x fsdp x expert"),
+            (self.global_batch, "sequences of the global_batch", layout.replicas, "replicas"),
             (self.global_batch // layout.replicas, "sequences of a replica", layout.microbatch, "microbatch"),
         ):
             if total % parts:
-                raise EstimateError(
-                    f"{total} {things} cannot be split by {degree} = {parts}; use a divisor of {total}, "
-                    f"such as {max(d for d in divisors(total) if d < parts)}"
-                )
-        # With fewer KV heads than chips, each head is copied to several.
+                raise _uneven_split(total, things, parts, field)
+        # With fewer KV heads than chips, each head is copied to several chips.
         if model.kv_heads % layout.tensor and layout.tensor % model.kv_heads:
-            raise EstimateError(
-                f"{model.kv_heads} kv_heads cannot be split by tensor = {layout.tensor}; use a divisor or a multiple"
-            )
+            problem = f"{model.kv_heads} kv_heads cannot be split by {{tensor}} = {layout.tensor}"
+            raise AxisError(f"{problem}; use a divisor or a multiple", "tensor")
 
     def _check_slices(self) -> None:
         layout = self.layout
@@ -169,13 +168,42 @@ class Training:
             or layout.pipeline % layout.pipeline_slices
             or layout.data % layout.data_slices
         ):
-            raise EstimateError(
-                f"{layout.slices} slices cannot be spanned by data = {layout.data}, fsdp = {layout.fsdp} over "
-                f"{layout.fsdp_slices} and pipeline = {layout.pipeline} over {layout.pipeline_slices}; "
-                "make data a multiple of the slices that fsdp and pipeline leave"
+            raise AxisError(
+                f"{layout.slices} slices cannot be spanned by {{data}} = {layout.data}, {{fsdp}} = {layout.fsdp} over "
+                f"{layout.fsdp_slices} and {{pipeline}} = {layout.pipeline} over {layout.pipeline_slices}; "
+                "make data a multiple of the slices that fsdp and pipeline leave",
+                "slices",
             )
 
 
+def degrees_per_chip(degrees: Mapping[str, int], chip: Chip) -> dict[str, int]:
+    """Turn degrees that count devices into degrees that count chips. The first axes absorb the devices of one chip."""
+    merged = {}
+    devices_left = chip.devices_per_chip
+    for axis, degree in degrees.items():
+        absorbed = math.gcd(devices_left, degree)
+        merged[axis] = degree // absorbed
+        devices_left //= absorbed
+    return merged
+
+
+def pipeline_slots(layers: int, ends_as_layers: bool) -> int:
+    """Return how many places a pipeline divides among its stages. The embedding and the output may take one each."""
+    return layers + 2 if ends_as_layers else layers
+
+
 def divisors(number: int) -> list[int]:
-    small = [d for d in range(1, int(number**0.5) + 1) if number % d == 0]
-    return sorted({*small, *(number // d for d in small)})
+    """Return the divisors of `number`, smallest first."""
+    found = set()
+    for divisor in range(1, math.isqrt(number) + 1):
+        if number % divisor == 0:
+            found.add(divisor)
+            found.add(number // divisor)
+    return sorted(found)
+
+
+def _uneven_split(total: int, things: str, parts: int, field: str) -> AxisError:
+    splitter = f"{{{field}}}" if field in (*AXES, "replicas") else field
+    suggestion = max(divisor for divisor in divisors(total) if divisor < parts)
+    problem = f"{total} {things} cannot be split by {splitter} = {parts}"
+    return AxisError(f"{problem}; use a divisor of {total}, such as {suggestion}", field)

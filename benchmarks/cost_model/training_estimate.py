@@ -6,6 +6,7 @@ from benchmarks.cost_model.efficiencies import IDEAL, Efficiencies, efficiencies
 from benchmarks.cost_model.errors import require_positive
 from benchmarks.cost_model.memory import Memory, memory_of
 from benchmarks.cost_model.network import UNPUBLISHED_SCALE_OUT_GBIT_PER_S
+from benchmarks.cost_model.notes import Note
 from benchmarks.cost_model.step_time import StepTime, step_time_of
 from benchmarks.cost_model.step_work import work_of
 from benchmarks.cost_model.training import Training
@@ -75,7 +76,7 @@ class Estimate:
         return self.training.tokens_per_step / (self.step_time_s * self.training.layout.chips)
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Note, ...]:
         """What was assumed or left out."""
         training, layout, chip = self.training, self.training.layout, self.training.chip
         notes = [*training.notes, *(f"not modelled: {part}" for part in training.architecture.not_modelled)]

@@ -1,8 +1,9 @@
-"""Trainings from a table, one to a row. Only the input columns are read, so no measurement can reach an estimate."""
+"""Read a training from each row of a table. Only input columns are read, so no measurement can reach an estimate."""
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -10,20 +11,27 @@ from benchmarks.cost_model.architecture import Architecture
 from benchmarks.cost_model.errors import EstimateError, unknown
 from benchmarks.cost_model.hardware import find_chip, peak_tflops
 from benchmarks.cost_model.named_architectures import ARCHITECTURES
-from benchmarks.cost_model.remat import REMATS, Remat, find_remat
+from benchmarks.cost_model.notes import Choice, Note
+from benchmarks.cost_model.remat import REMATS, Remat
 from benchmarks.cost_model.sketch import Sketch, complete
 from benchmarks.cost_model.training import DTYPE_BYTES, Numerics, Training
 from benchmarks.estimates.csv_cells import Cells, read_cells
+from benchmarks.estimates.remat_names import find_remat
+from benchmarks.trainers.registry import trainer_names, trainer_or_missing
 from runner.hardware.chips import Chip
 
-_SHAPE_COUNTS = ("layers", "hidden", "heads", "kv_heads", "head_dim", "ffn", "vocab", "experts", "experts_per_token")
+_SHAPE_COUNTS = ("layers", "hidden", "heads", "kv_heads", "head_dim", "ffn", "vocab")
+_EXPERT_COUNTS = ("experts", "experts_per_token")
 _SHAPE_FLAGS = ("gated", "tied_embeddings")
-_DEGREES = {"tp": "tensor", "pp": "pipeline", "dp": "data", "fsdp": "fsdp", "cp": "context"}
+_COLUMN_OF_AXIS = {"tensor": "tp", "pipeline": "pp", "data": "dp", "fsdp": "fsdp", "context": "cp"}
 INPUT_COLUMNS = (
-    *("id", "framework", "model", *_SHAPE_COUNTS, *_SHAPE_FLAGS, "seq_len", "global_batch", "chip", "chips", "slices"),
-    *(*_DEGREES, "virtual_stages", "zero_stage", "sequence_parallel", "remat", "microbatch", "precision"),
-    "flash_attention",
+    *("id", "framework", "model", *_SHAPE_COUNTS, *_EXPERT_COUNTS, *_SHAPE_FLAGS),
+    *("seq_len", "global_batch", "chip", "chips", "slices", *_COLUMN_OF_AXIS.values()),
+    *("virtual_stages", "zero_stage", "sequence_parallel", "remat", "microbatch", "precision", "flash_attention"),
 )
+# The cost model's errors use these names for the axes, so that they match the table's header.
+_AXIS_NAMES = {**_COLUMN_OF_AXIS, "replicas": "dp x fsdp"}
+_COLUMN_OF_FIELD = {**{column: column for column in INPUT_COLUMNS}, **_COLUMN_OF_AXIS, "replicas": "dp"}
 _PRECISIONS = {
     "16bit": "bf16",
     "bfloat16": "bf16",
@@ -36,7 +44,7 @@ _PRECISIONS = {
 # The table has no column for it, and this is the customary value.
 CAPACITY_FACTOR = 1.25
 
-T = TypeVar("T")
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,7 @@ class BadRow:
 
 
 def read_rows(text: str) -> list[Row | BadRow]:
+    """Return each row of the table. A row that is wrong becomes a BadRow."""
     rows: list[Row | BadRow] = []
     for cells in read_cells(text, INPUT_COLUMNS):
         name = cells.texts.get("id") or f"row-{cells.number}"
@@ -67,9 +76,10 @@ def read_rows(text: str) -> list[Row | BadRow]:
 
 
 def read_table(text: str) -> list[Row]:
-    """One error lists all the rows that are wrong."""
+    """Return each row of the table. Raises one EstimateError that lists all the rows that are wrong."""
     rows = read_rows(text)
-    if errors := [row.error for row in rows if isinstance(row, BadRow)]:
+    errors = [row.error for row in rows if isinstance(row, BadRow)]
+    if errors:
         raise EstimateError("\n".join(errors))
     return [row for row in rows if isinstance(row, Row)]
 
@@ -77,143 +87,220 @@ def read_table(text: str) -> list[Row]:
 class _RowReader:
     def __init__(self, cells: Cells) -> None:
         self.cells = cells
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
 
     def training(self) -> Training:
+        sketch = self._sketch()
+        with self._blaming():
+            training = complete(sketch)
+        notes = [*self.notes, *map(_with_column_name, training.notes)]
+        return replace(training, notes=tuple(notes))
+
+    def _sketch(self) -> Sketch:
         cells = self.cells
         model = self._architecture()
-        chip = self._blaming("chip", lambda: find_chip(cells.text("chip") or ""))
-        degrees: dict[str, Any] = {axis: cells.count(column) for column, axis in _DEGREES.items()}
-        if cells.count("chips") is None and not any(degrees.values()):
+        with self._blaming("chip"):
+            chip = find_chip(cells.text("chip") or "")
+        degrees = _without_blanks({axis: cells.count(column) for axis, column in _COLUMN_OF_AXIS.items()})
+        if cells.count("chips") is None and not degrees:
             raise cells.error("chips", "is blank, as are all the degrees; give the number of chips")
-        chips = self._or("chips", cells.count("chips"), math.prod(degree or 1 for degree in degrees.values()))
-        global_batch = self._or("global_batch", cells.count("global_batch"), None)
+        chips = self._or_choose("chips", cells.count("chips"), math.prod(degrees.values()))
+        global_batch = cells.count("global_batch")
         microbatch = self._microbatch(degrees, chips, global_batch)
-        if global_batch is None:
-            global_batch = microbatch * chips // _replica_chips(degrees) if microbatch else chips
-            self.notes.append(f"global_batch not given: chose {global_batch}")
-
-        zero_stage = cells.count("zero_stage", minimum=0)
-        if zero_stage is not None and zero_stage > 3:
-            raise cells.error("zero_stage", f"there is no stage {zero_stage}; use 0, 1, 2 or 3")
-        if zero_stage is not None and zero_stage < 3 and (degrees["fsdp"] or 1) > 1:
-            if zero_stage:
-                self.notes.append(f"fsdp at ZeRO stage {zero_stage} keeps whole weights: counted in the data axis")
-                degrees |= {"data": degrees["data"] and degrees["data"] * degrees["fsdp"], "fsdp": 1}
-            else:
-                self.notes.append("zero_stage 0 describes the data axis: the fsdp axis shards everything")
+        default_batch = microbatch * chips // _replica_chips(degrees) if microbatch else chips
+        global_batch = self._or_choose("global_batch", global_batch, default_batch)
+        zero_stage = self._zero_stage()
+        degrees = self._degrees_at_zero_stage(degrees, zero_stage)
+        capacity_factor = 1.0
         if model.experts > 1:
-            self.notes.append(f"capacity factor not given: chose {CAPACITY_FACTOR}")
-        settings: dict[str, Any] = {
-            "seq_len": self._or("seq_len", cells.count("seq_len"), 2048),
-            "slices": self._or("slices", cells.count("slices"), 1),
-            "virtual_stages": cells.count("virtual_stages"),
-            "sequence_parallel": cells.flag("sequence_parallel"),
-            "remat": self._blaming("remat", self._remat),
-            "numerics": self._blaming("precision", lambda: self._numerics(chip)),
-            "flash_attention": self._or("flash_attention", self._flash_attention(), True),
+            capacity_factor = self._or_choose("capacity factor", None, CAPACITY_FACTOR)
+        seq_len = self._or_choose("seq_len", cells.count("seq_len"), 2048)
+        slices = self._or_choose("slices", cells.count("slices"), 1)
+        schedule = {
             "microbatch": microbatch,
+            "virtual_stages": cells.count("virtual_stages"),
             "zero_stage": zero_stage,
-            "capacity_factor": CAPACITY_FACTOR if model.experts > 1 else 1.0,
+            "sequence_parallel": cells.flag("sequence_parallel"),
         }
-        training = self._blaming(
-            None, lambda: complete(Sketch(model, chip, chips, global_batch, **degrees, **settings))
-        )
-        return replace(training, notes=(*self.notes, *map(_in_column_names, training.notes)))
+        with self._blaming("remat"):
+            remat = self._remat()
+        with self._blaming("precision"):
+            numerics = self._numerics(chip)
+        flash_attention = self._or_choose("flash_attention", self._flash_attention(), True)
+        with self._blaming():
+            return Sketch(
+                model,
+                chip,
+                chips,
+                global_batch,
+                seq_len,
+                slices,
+                layout=degrees | _without_blanks(schedule),
+                remat=remat,
+                numerics=numerics,
+                flash_attention=flash_attention,
+                capacity_factor=capacity_factor,
+            )
 
-    def _or(self, column: str, value: T | None, choice: T) -> T:
-        if value is None and choice is not None:
-            self.notes.append(f"{column} not given: chose {int(choice) if isinstance(choice, bool) else choice}")
-        return choice if value is None else value
+    def _or_choose(self, column: str, value: Value | None, choice: Value) -> Value:
+        """Return `value`. If it is blank, return `choice` and make a note of that."""
+        if value is not None:
+            return value
+        shown = int(choice) if isinstance(choice, bool) else choice
+        self.notes.append(Choice(column, str(shown)))
+        return choice
 
-    def _blaming(self, column: str | None, read: Callable[[], T]) -> T:
-        """Without a column, blames the first that the error mentions."""
+    @contextmanager
+    def _blaming(self, column: str | None = None) -> Iterator[None]:
+        """Put the row and the column in front of an error. Without `column`, the error's own field decides."""
         try:
-            return read()
+            yield
         except EstimateError as error:
-            problem = str(error) if column else _in_column_names(str(error))
-            words = re.findall(r"\w+", problem.partition("cannot be split by")[2] or problem)
-            raise self.cells.error(column or next((w for w in words if w in INPUT_COLUMNS), None), problem) from None
+            blamed = column or _COLUMN_OF_FIELD.get(error.field or "")
+            raise self.cells.error(blamed, error.worded(_AXIS_NAMES)) from None
 
     def _architecture(self) -> Architecture:
-        cells = self.cells
-        shape: dict[str, Any] = {column: cells.count(column) for column in _SHAPE_COUNTS[:-2]}
-        shape |= {column: cells.flag(column) for column in _SHAPE_FLAGS}
-        for column in _SHAPE_COUNTS[-2:]:  # a dense model is written with 0 experts as often as with 1
-            shape[column] = None if (count := cells.count(column, minimum=0)) is None else max(1, count)
-        name = (cells.text("model") or "").lower()
-        if None in shape.values() and name in ARCHITECTURES:
-            blank = [column for column, value in shape.items() if value is None]
-            self.notes.append(f"{', '.join(blank)} not given: took {name}'s")
-            given = {column: value for column, value in shape.items() if value is not None}
-            return self._blaming(None, lambda: replace(ARCHITECTURES[name], **given))
+        shape = self._shape()
+        name = (self.cells.text("model") or "").lower()
+        blanks = [column for column, value in shape.items() if value is None]
+        if blanks and name in ARCHITECTURES:
+            self.notes.append(f"{', '.join(blanks)} not given: took {name}'s")
+            with self._blaming():
+                return replace(ARCHITECTURES[name], **_without_blanks(shape))
         for column in ("layers", "hidden"):
-            if shape[column] is None:
-                raise cells.error(column, f"is blank; give it, or a model from {', '.join(ARCHITECTURES)}")
+            if column in blanks:
+                raise self.cells.error(column, f"is blank; give it, or a model from {', '.join(ARCHITECTURES)}")
+        self._fill_shape(shape)
+        with self._blaming():
+            return Architecture(**shape)
+
+    def _shape(self) -> dict[str, Any]:
+        """Return the cells that describe the model. A blank one is None."""
+        shape: dict[str, Any] = {}
+        for column in _SHAPE_COUNTS:
+            shape[column] = self.cells.count(column)
+        for column in _SHAPE_FLAGS:
+            shape[column] = self.cells.flag(column)
+        for column in _EXPERT_COUNTS:
+            count = self.cells.count(column, minimum=0)
+            shape[column] = 1 if count == 0 else count  # People write a dense model with 0 experts or with 1.
+        return shape
+
+    def _fill_shape(self, shape: dict[str, Any]) -> None:
+        """Fill the blanks with GPT's proportions, or with Llama's if the MLP is gated."""
 
         def choose(column: str, choice: int) -> None:
-            shape[column] = self._or(column, shape[column], choice)
+            shape[column] = self._or_choose(column, shape[column], choice)
 
         hidden = shape["hidden"]
         kv_heads = shape["kv_heads"] or 1
-        choose("heads", kv_heads * max(1, hidden // (shape["head_dim"] or 128) // kv_heads))
+        head_dim = shape["head_dim"] or 128
+        choose("heads", kv_heads * max(1, hidden // head_dim // kv_heads))
         choose("kv_heads", shape["heads"])
         choose("head_dim", max(1, hidden // shape["heads"]))
         choose("gated", shape["ffn"] not in (None, 4 * hidden))
-        choose("ffn", math.ceil(8 * hidden / 3 / 256) * 256 if shape["gated"] else 4 * hidden)
-        choose("vocab", 32000 if shape["gated"] else 50304)
+        if shape["gated"]:
+            choose("ffn", math.ceil(8 * hidden / 3 / 256) * 256)
+            choose("vocab", 32000)
+        else:
+            choose("ffn", 4 * hidden)
+            choose("vocab", 50304)
         choose("tied_embeddings", not shape["gated"])
-        choose("experts", 4 * shape["experts_per_token"] if (shape["experts_per_token"] or 1) > 1 else 1)
+        experts_per_token = shape["experts_per_token"] or 1
+        choose("experts", 4 * experts_per_token if experts_per_token > 1 else 1)
         choose("experts_per_token", min(2, shape["experts"]))
-        return self._blaming(None, lambda: Architecture(**shape))
 
-    def _microbatch(self, degrees: dict[str, Any], chips: int, global_batch: int | None) -> int | None:
-        """In sequences for a replica. MaxText counts them for a chip, as does a row whose numbers say so."""
-        if (size := self.cells.decimal("microbatch")) is None:
+    def _microbatch(self, degrees: Mapping[str, int], chips: int, global_batch: int | None) -> int | None:
+        """Return the sequences that a replica takes at a time, or None if that is to be chosen.
+
+        The cell counts them for a chip instead if the row's framework does, or if the row's numbers say so.
+        """
+        size = self.cells.decimal("microbatch")
+        if size is None:
             return None
-        whole_batch = size * chips == global_batch and degrees["pipeline"] == 1 and (degrees["fsdp"] or 1) > 1
-        maxtext = "maxtext" in (self.cells.text("framework") or "").lower()
-        if (maxtext or not size.is_integer()) and degrees["tensor"] is None and size * chips == global_batch:
-            return None  # it is all of a replica's share, however large a replica turns out to be
-        if (maxtext or whole_batch or not size.is_integer()) and _replica_chips(degrees) > 1:
+        is_per_chip = self._framework_counts_per_chip() or not size.is_integer()
+        makes_whole_batch = size * chips == global_batch
+        if is_per_chip and makes_whole_batch and "tensor" not in degrees:
+            return None  # It is all of a replica's share, however large a replica turns out to be.
+        if makes_whole_batch and degrees.get("pipeline") == 1 and degrees.get("fsdp", 1) > 1:
+            is_per_chip = True
+        if is_per_chip and _replica_chips(degrees) > 1:
             # A pipeline cuts what its replica is given into a microbatch for each stage.
-            size *= _replica_chips(degrees) // (degrees["pipeline"] or 1)
+            size *= _replica_chips(degrees) // degrees.get("pipeline", 1)
             self.notes.append(f"microbatch is read as sequences per chip: {size:g} for a replica")
         if size < 1 or not size.is_integer():
-            raise self.cells.error(
-                "microbatch", f"gives a replica {size:g} sequences; make that a whole number above 0"
-            )
+            problem = f"gives a replica {size:g} sequences; make that a whole number above 0"
+            raise self.cells.error("microbatch", problem)
         return int(size)
 
+    def _framework_counts_per_chip(self) -> bool:
+        framework = (self.cells.text("framework") or "").lower()
+        trainers = [trainer_or_missing(name) for name in trainer_names() if name in framework]
+        return any(trainer.counts_microbatch_per_chip for trainer in trainers)
+
+    def _zero_stage(self) -> int | None:
+        stage = self.cells.count("zero_stage", minimum=0)
+        if stage is not None and stage > 3:
+            raise self.cells.error("zero_stage", f"there is no stage {stage}; use 0, 1, 2 or 3")
+        return stage
+
+    def _degrees_at_zero_stage(self, degrees: dict[str, int], zero_stage: int | None) -> dict[str, int]:
+        """Return the degrees as the cost model counts them. Its fsdp axis always shards the weights too."""
+        if zero_stage in (None, 3) or degrees.get("fsdp", 1) == 1:
+            return degrees
+        if zero_stage == 0:
+            self.notes.append("zero_stage 0 describes the data axis: the fsdp axis shards everything")
+            return degrees
+        self.notes.append(f"fsdp at ZeRO stage {zero_stage} keeps whole weights: counted in the data axis")
+        merged = {**degrees, "fsdp": 1}
+        if "data" in degrees:
+            merged["data"] = degrees["data"] * degrees["fsdp"]
+        return merged
+
     def _flash_attention(self) -> bool | None:
-        is_version = re.fullmatch(r"(v|fa)?[234]", (self.cells.text("flash_attention") or "").lower())
-        return True if is_version else self.cells.flag("flash_attention")
+        text = self.cells.text("flash_attention") or ""
+        if re.fullmatch(r"(v|fa)?[234]", text.lower()):  # The cell names a version.
+            return True
+        return self.cells.flag("flash_attention")
 
     def _remat(self) -> Remat | None:
-        if (name := self.cells.text("remat")) is None:
+        name = self.cells.text("remat")
+        if name is None:
             return None
         remat = find_remat(name)
         if remat.name not in REMATS:
-            kept, offloaded = (", ".join(sorted(tensors)) or "nothing" for tensors in (remat.kept, remat.offloaded))
+            kept = ", ".join(sorted(remat.kept)) or "nothing"
+            offloaded = ", ".join(sorted(remat.offloaded)) or "nothing"
             self.notes.append(f"remat {name} is read as: keep {kept}; offload {offloaded}")
         return remat
 
     def _numerics(self, chip: Chip) -> Numerics:
-        text = self._or("precision", self.cells.text("precision"), "bf16")
-        name = re.sub(r"amp|mixed|[\s_-]", "", text.lower())
-        eight_bits = "int8" if "int8" in name else "fp8" if re.search("fp8|float8|e4m3|e5m2", name) else name
-        precision = _PRECISIONS.get(name, eight_bits)
+        text = self._or_choose("precision", self.cells.text("precision"), "bf16")
+        precision = _precision_named(text)
         if precision not in DTYPE_BYTES:
             raise unknown("precision", text, [*DTYPE_BYTES, "16bit"])
-        peak_tflops(chip, precision)
+        peak_tflops(chip, precision)  # This raises if the chip has no such format.
         return Numerics(precision)
 
 
-def _replica_chips(degrees: dict[str, Any]) -> int:
-    return math.prod(degrees[axis] or 1 for axis in ("tensor", "context", "pipeline"))
+def _precision_named(text: str) -> str:
+    name = re.sub(r"amp|mixed|[\s_-]", "", text.lower())
+    if "int8" in name:
+        return "int8"
+    if re.search("fp8|float8|e4m3|e5m2", name):
+        return "fp8"
+    return _PRECISIONS.get(name, name)
 
 
-def _in_column_names(message: str) -> str:
-    for column, axis in _DEGREES.items():
-        message = re.sub(rf"\b{axis}(?= (=|\d|x |not given))", column, message)
-    return message.replace(" x expert =", " =")
+def _without_blanks(values: Mapping[str, Value | None]) -> dict[str, Value]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _replica_chips(degrees: Mapping[str, int]) -> int:
+    return math.prod(degrees.get(axis, 1) for axis in ("tensor", "context", "pipeline"))
+
+
+def _with_column_name(note: Note) -> Note:
+    if isinstance(note, Choice) and note.name in _COLUMN_OF_AXIS:
+        return Choice(_COLUMN_OF_AXIS[note.name], note.value)
+    return note

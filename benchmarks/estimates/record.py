@@ -1,18 +1,23 @@
-"""An estimate as data: what `estimate --json` prints."""
+"""Estimates as data: what `estimate --json` prints, and what the Python API returns."""
 
 from dataclasses import asdict
 from typing import Any, Self
 
+from pydantic import Field
+
 from benchmarks.cost_model import Budget, Efficiencies, Estimate, Layout, StepTime, Training, estimate
+from benchmarks.cost_model.notes import Note
 from benchmarks.record import Record
 from benchmarks.spec.keys.estimates import OnPaper
 from runner.hardware.chips import GIB
 
 
 class Estimated(Record):
+    """The estimate of one variant, one layout or one row of a table."""
+
     name: str
     settings: dict[str, Any]
-    """Its value on each axis."""
+    """The variant's value on each axis of the matrix."""
     chip: str
     chips: int
     parameters: int
@@ -26,14 +31,14 @@ class Estimated(Record):
     memory_gib: float
     memory_capacity_gib: float
     memory_parts_gib: dict[str, float]
-    """`host` is offloaded, and no part of the total."""
+    """The part `host` is offloaded from the chip, so the total leaves it out."""
     fits: bool
     step_time_s: float
     step_time_range_s: tuple[float, float]
     step_time_parts_s: StepTime
     ideal_step_time_s: float
     own_step_time_s: float | None
-    """At `estimate.efficiencies`."""
+    """The step time at the recipe's `estimate.efficiencies`, if it gives any."""
     mfu: float
     causal_mfu: float
     tokens_per_s_per_chip: float
@@ -41,13 +46,21 @@ class Estimated(Record):
     budget: Budget | None
     ideal_budget: Budget | None
     notes: tuple[str, ...]
+    """What was assumed, chosen or left out."""
+    typed_notes: tuple[Note, ...] = Field(default=(), exclude=True, repr=False)
+    """The same notes, with each choice as data. JSON has only their text."""
 
     @classmethod
     def of(cls, name: str, axes: dict[str, Any], result: Estimate, paper: OnPaper) -> Self:
-        training, parts = result.training, {part: size / GIB for part, size in asdict(result.memory).items()}
-        budget, ideal_budget = (
-            result.budget(paper.tokens, paper.price, ideal=ideal) if paper.tokens else None for ideal in (False, True)
-        )
+        """Return the record of `result`, with the budget that the recipe's `estimate` section asks for."""
+        training = result.training
+        memory_parts = {part: size / GIB for part, size in asdict(result.memory).items()}
+        capacity = memory_parts.pop("capacity")
+        budget = None
+        ideal_budget = None
+        if paper.tokens:
+            budget = result.budget(paper.tokens, paper.price)
+            ideal_budget = result.budget(paper.tokens, paper.price, ideal=True)
         return cls(
             name=name,
             settings=axes,
@@ -62,8 +75,8 @@ class Estimated(Record):
             remat=training.remat.name,
             precision=training.numerics.precision,
             memory_gib=result.memory.total_gib,
-            memory_capacity_gib=parts.pop("capacity"),
-            memory_parts_gib=parts,
+            memory_capacity_gib=capacity,
+            memory_parts_gib=memory_parts,
             fits=result.memory.fits,
             step_time_s=result.step_time_s,
             step_time_range_s=result.step_time_range_s,
@@ -76,8 +89,27 @@ class Estimated(Record):
             tokens=paper.tokens,
             budget=budget,
             ideal_budget=ideal_budget,
-            notes=result.notes,
+            notes=tuple(str(note) for note in result.notes),
+            typed_notes=result.notes,
         )
+
+
+class EstimateResult(Record):
+    """The estimates of a recipe."""
+
+    recipe: str = Field(default="", exclude=True)
+    """The recipe's name. JSON leaves it out."""
+    variants: tuple[Estimated, ...]
+    """There is one entry for each variant, in the order of the matrix."""
+    notes: tuple[str, ...]
+    """These notes are about the whole recipe. Each variant has its own as well."""
+
+
+class Ranking(Record):
+    """The fastest layouts of one variant, best first."""
+
+    name: str
+    layouts: tuple[Estimated, ...]
 
 
 def _at_own_efficiencies(training: Training, paper: OnPaper) -> float | None:

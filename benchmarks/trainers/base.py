@@ -91,6 +91,8 @@ class Trainer(ABC):
     """Its image holds slicebench too, and it trains no model but its own small one."""
     takes_layouts = False
     """It has the last three hooks below, so that `estimate --search` can write a recipe for it."""
+    counts_microbatch_per_chip = False
+    """If true, a row of `estimate --csv` whose `framework` names it gives `microbatch` for a chip, not a replica."""
 
     # Planning.
 

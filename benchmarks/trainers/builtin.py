@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -108,18 +107,15 @@ class Builtin(Trainer):
     def training(self, variant: Variant, architecture: Architecture | None) -> Training | None:
         from benchmarks.cost_model import Architecture, Layout, Numerics, Training
         from benchmarks.cost_model.remat import REMATS
+        from benchmarks.cost_model.training import degrees_per_chip
 
         chip = variant.accelerator.chip
         if architecture or not chip:
             return None
         config = _config_of(variant.settings)
         mesh = self.mesh(variant)
-        degrees = dict(zip(("data", "fsdp", "tensor"), mesh.shape, strict=True))
-        devices_to_merge = chip.devices_per_chip  # The cost model counts the devices of one chip as one.
-        for axis in reversed(degrees):
-            merged = math.gcd(devices_to_merge, degrees[axis])
-            degrees[axis] //= merged
-            devices_to_merge //= merged
+        data, fsdp, tensor = mesh.shape
+        degrees = degrees_per_chip({"tensor": tensor, "fsdp": fsdp, "data": data}, chip)
         global_batch = config.per_device_batch_size * variant.devices
         on_tpu = chip.platform == "tpu"
         layout = Layout(

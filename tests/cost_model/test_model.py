@@ -21,10 +21,10 @@ from benchmarks.cost_model import (
     estimate,
     find_architecture,
     find_chip,
-    find_remat,
     search,
 )
 from benchmarks.cost_model.remat import REMATS
+from benchmarks.estimates.remat_names import find_remat
 from runner.hardware.chips import CHIPS
 
 MT_NLG = find_architecture("mt-nlg-530b")
@@ -65,8 +65,11 @@ def test_llama_has_exactly_its_checkpoints_parameters():
 @pytest.mark.parametrize(("chips", "seconds", "mfu"), [(2240, 60.1, 0.302), (2800, 50.2, 0.290), (3360, 44.4, 0.273)])
 @pytest.mark.parametrize(("chip", "zero_stage"), [("a100-80", None), ("a100-40", 3)])
 def test_mt_nlg(chips, seconds, mfu, chip, zero_stage):
-    known = Sketch(MT_NLG, CHIPS[chip], chips, 1920, 2048, tensor=8, pipeline=35, remat=REMATS["full"])
-    result = estimate(complete(replace(known, zero_stage=zero_stage, flash_attention=False, sequence_parallel=False)))
+    layout = {"tensor": 8, "pipeline": 35, "sequence_parallel": False}
+    if zero_stage is not None:
+        layout["zero_stage"] = zero_stage
+    known = Sketch(MT_NLG, CHIPS[chip], chips, 1920, 2048, layout=layout, remat=REMATS["full"], flash_attention=False)
+    result = estimate(complete(known))
     assert result.step_time_s == pytest.approx(seconds, rel=0.15)
     assert result.mfu * result.step_time_s / seconds == pytest.approx(mfu, abs=0.001)
     assert result.budget(270e9).steps == 68_665

@@ -51,7 +51,7 @@ def test_numbers_in_other_locales():
 )
 def test_any_blank_gets_a_stated_choice(column):
     for row in read_table(table([record | {column: "", "model": ""} for record in RECORDS if record["tp"]])):
-        assert any(note.startswith(f"{column} not given: chose") for note in row.training.notes)
+        assert any(str(note).startswith(f"{column} not given: chose") for note in row.training.notes)
 
 
 def test_blanks_are_filled_so_that_the_model_fits():

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.cost_model.sketch import CHOSEN_FIELDS
 from benchmarks.estimates.run_cost import expected_cost
 from benchmarks.planning.plan import make_plan
 from benchmarks.planning.request import Request
 from benchmarks.reports.terminal import print_result
 from benchmarks.runs.result import RunResult, VariantResult
+from benchmarks.spec.keys.estimates import Split
 from benchmarks.spec.layers import Layer
 from benchmarks.store.records import Summary
 from benchmarks.verdicts.compare import VariantTrials
@@ -98,6 +100,15 @@ def test_a_search_makes_no_maxtext_recipe_of_another_trainers(cli):
     recipe = cli.recipe(command=["train"], accelerator="h100-80gb-8", estimate={"architecture": "llama2-7b"})
     assert "in its own terms" in cli("estimate", recipe, "--search", "--output", "best.yaml").stderr
     assert "maxtext" not in Path("best.yaml").read_text()
+
+
+def test_a_recipe_can_give_each_layout_field_that_would_be_chosen():
+    assert tuple(Split.model_fields) == CHOSEN_FIELDS
+
+
+def test_the_table_joins_all_choices_in_one_note(cli):
+    printed = cli("estimate", "--model_name", "llama2-7b", "--gpu_name", "h100", "--total_num_gpus", 8).stdout
+    assert "Note: not given, so chosen: global_batch 8, seq_len 2048, precision bf16" in printed
 
 
 def test_estimate_keys_are_axes(cli):

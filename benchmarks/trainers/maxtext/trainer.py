@@ -48,6 +48,7 @@ _MESH_PARAM = re.compile(r"(ici|dcn)_.*|num_slices|custom_mesh")
 class MaxText(Trainer):
     options = MaxTextOptions
     takes_layouts = True
+    counts_microbatch_per_chip = True
 
     def runs_on(self, platform: str) -> bool:
         return platform != "neuron"

@@ -47,10 +47,20 @@ def test_the_batch_counts_devices_not_chips():
     assert (training.global_batch, training.layout) == (256, Layout(fsdp=64, microbatch=4))
 
 
-def test_a_second_minus_one_beside_the_default_is_noted():
-    training = from_maxtext({"dcn_fsdp_parallelism": -1}, V6E, 8, 2)
-    assert training.layout.fsdp_slices == 2
-    assert "dcn_data_parallelism is taken as 1" in estimate(training).notes[0]
+def test_a_second_minus_one_beside_the_default_is_refused():
+    with pytest.raises(EstimateError, match=r"only one axis can be -1\. Try dcn_data_parallelism=1$"):
+        from_maxtext({"dcn_fsdp_parallelism": -1}, V6E, 8, 2)
+    assert from_maxtext({"dcn_fsdp_parallelism": -1, "dcn_data_parallelism": 1}, V6E, 8, 2).layout.fsdp_slices == 2
+
+
+def test_an_axis_of_an_older_release_is_counted_and_noted():
+    training = from_maxtext({"ici_sequence_parallelism": 4}, V6E, 8)
+    assert training.layout.context == 4
+    assert training.notes == ("MaxText 0.2.5 has no axis sequence: it is counted as context parallelism",)
+
+
+def test_slices_that_maxtext_takes_for_one_are_still_crossed():
+    assert from_maxtext({"num_slices": 1}, V6E, 8, 2).layout == Layout(fsdp=16, microbatch=12, slices=2, fsdp_slices=2)
 
 
 @pytest.mark.parametrize(
@@ -71,8 +81,10 @@ def test_layouts_found_by_search_survive_as_params(chip, chips, slices):
     ("params", "message"),
     [
         ({"model_name": "qwen3-next-80b-a3b"}, "not modelled"),
-        ({"ici_tensor_parallelism": 3}, "cannot make the 8 devices"),
-        ({"ici_fsdp_parallelism": -1, "ici_data_parallelism": -1}, "more than one axis"),
+        ({"ici_tensor_parallelism": 3}, "make 3, which does not divide the 8 devices"),
+        ({"ici_fsdp_parallelism": -1, "ici_data_parallelism": -1}, "only one axis can be -1"),
+        ({"ici_autoregressive_parallelism": 2}, "autoregressive parallelism is not modelled"),
+        ({"per_device_batch_size": 0.5, "attention": "dot_product"}, "not modelled; .* a multiple of 1$"),
         ({"per_device_batch_size": 0.5}, "multiple of 1"),
         ({"per_device_batch_size": "many"}, "per_device_batch_size"),
         ({"global_parameter_scale": 3}, "power of two"),
