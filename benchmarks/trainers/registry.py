@@ -3,15 +3,19 @@
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from benchmarks.catalogue import Model
 from benchmarks.errors import InputError
 from benchmarks.spec.recipe import Recipe
 from benchmarks.spec.variant import Variant
 from benchmarks.trainers.base import Trainer, TrialContext
+from runner.settings import Section
 from runner.workload import Program
 from xla_flags.spelling import did_you_mean
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 # Each trainer is imported only when a recipe or a run uses it.
 BUILT_IN_TRAINERS = {
@@ -77,33 +81,50 @@ def is_only_on_paper(variant: Variant) -> bool:
 
 
 @cache
-def _added_trainers() -> Mapping[str, list[str]]:
-    """Return the `module:class` of each entry point, by its name. Two packages may claim one name."""
+def _added_trainers() -> Mapping[str, list["EntryPoint"]]:
+    """Return the entry points of trainers by name. Two packages may claim one name."""
     from importlib.metadata import entry_points
 
-    targets: dict[str, list[str]] = {}
+    by_name: dict[str, list[EntryPoint]] = {}
     for entry_point in entry_points(group=ENTRY_POINT_GROUP):
-        targets.setdefault(entry_point.name, []).append(entry_point.value)
-    return dict(sorted(targets.items()))
+        by_name.setdefault(entry_point.name, []).append(entry_point)
+    return dict(sorted(by_name.items()))
 
 
 def _load(target: str) -> Any:
     module, _, class_name = target.partition(":")
-    return getattr(import_module(module.strip()), class_name.strip())
+    return getattr(import_module(module), class_name)
 
 
-def _load_added(name: str, targets: list[str]) -> Trainer:
-    if len(set(targets)) > 1:
-        raise InputError(f"Two packages add a trainer called {name}: {' and '.join(targets)}. Uninstall one of them.")
-    cannot_use = f"The trainer {name} ({targets[0]}) cannot be used"
+def _load_added(name: str, entry_points: list["EntryPoint"]) -> Trainer:
+    if len({entry_point.value for entry_point in entry_points}) > 1:
+        packages = " and ".join(sorted(map(_package_of, entry_points)))
+        raise InputError(f"Two packages add a trainer called {name}: {packages}. Uninstall one of them.")
+    entry_point = entry_points[0]
+    cannot_use = f"The trainer {name} ({entry_point.value}, from the package {_package_of(entry_point)}) cannot be used"
     try:
-        trainer = _load(targets[0])()
-    except Exception as error:  # Another package's code can raise anything.
+        trainer = entry_point.load()()
+    except (Exception, SystemExit) as error:  # Another package's code can raise anything, and can even exit with 0.
         raise InputError(f"{cannot_use}: {type(error).__name__}: {error}. Mend or reinstall its package.") from error
     if not isinstance(trainer, Trainer):
         raise InputError(f"{cannot_use}: its entry point must name a subclass of benchmarks.Trainer.")
-    if trainer.options and name in Recipe.model_fields:
-        raise InputError(f"{cannot_use}: its options would take the place of the recipe key `{name}`. Rename it.")
-    if trainer.options and any(field.is_required() for field in trainer.options.model_fields.values()):
-        raise InputError(f"{cannot_use}: each of its options needs a default. Check for missing ones in `resolve`.")
+    problem = _problem_of_options(name, trainer.options)
+    if problem:
+        raise InputError(f"{cannot_use}: {problem}")
     return trainer
+
+
+def _package_of(entry_point: "EntryPoint") -> str:
+    return entry_point.dist.name if entry_point.dist else entry_point.module
+
+
+def _problem_of_options(name: str, options: object) -> str | None:
+    if options is None:
+        return None
+    if not isinstance(options, type) or not issubclass(options, Section):
+        return "its `options` must be a subclass of benchmarks.Section."
+    if name in Recipe.model_fields:
+        return f"its options would take the place of the recipe key `{name}`. Rename it."
+    if any(field.is_required() for field in options.model_fields.values()):
+        return "each of its options needs a default. Check for missing ones in `resolve`."
+    return None
