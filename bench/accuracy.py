@@ -5,10 +5,9 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 
-from bench.calibration import held_out_errors
+from bench.calibration import FAMILIES, held_out_errors
 from bench.published_runs import PublishedRun, published_runs
 from benchmarks.cost_model.efficiencies import Efficiencies, efficiencies_of, error_band_of
-from benchmarks.cost_model.hardware import FAMILIES
 from benchmarks.cost_model.training_estimate import estimate
 from runner.hardware.chips import CHIPS
 

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 from bench.published_runs import PublishedRun, published_runs
 from benchmarks.cost_model.efficiencies import CALIBRATED, Efficiencies
-from benchmarks.cost_model.hardware import FAMILIES, FAMILY_OF
 from benchmarks.cost_model.step_time import step_time_of
 from benchmarks.cost_model.step_work import work_of
+from runner.hardware.chips import CHIPS
 
 GPUS, TPUS, TRAINIUM = ("ampere", "hopper", "blackwell"), ("tpu-v4-v5", "tpu-v6-v7"), ("trainium",)
 ALL = (*GPUS, *TPUS, *TRAINIUM)
+FAMILIES = {family: [name for name in CHIPS if CHIPS[name].efficiency_family == family] for family in ALL}
 # Runs of one configuration differ by about this much between clusters and software versions.
 RUN_SPREAD = 0.05
 # A run whose settings had to be guessed says less about the hardware.
@@ -84,7 +85,7 @@ def calibrate(runs: Sequence[PublishedRun]) -> dict[str, Efficiencies]:
     """The most probable constants of each family, given the priors and these runs."""
     from scipy.optimize import least_squares
 
-    cases = [(work_of(run.training), FAMILY_OF[run.training.chip.name], run) for run in runs]
+    cases = [(work_of(run.training), run.training.chip.efficiency_family, run) for run in runs]
 
     def residuals(deviations: Sequence[float]) -> list[float]:
         constants = _efficiencies(deviations)
@@ -101,7 +102,7 @@ def calibrate(runs: Sequence[PublishedRun]) -> dict[str, Efficiencies]:
 
 def error_of(run: PublishedRun, constants: dict[str, Efficiencies]) -> float:
     """The estimate over the measurement, less 1."""
-    achieved = constants[FAMILY_OF[run.training.chip.name]]
+    achieved = constants[run.training.chip.efficiency_family]
     return step_time_of(work_of(run.training), achieved).total / run.step_time_s - 1
 
 

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.catalogue import Model, built_in_models
+from runner.hardware.chips import CHIPS
 from xla_flags import Target, resolve
 from xla_flags.compilers import find_libtpu
 from xla_flags.refusals import known_refusals
@@ -98,7 +99,12 @@ def measure(models: list[Model], version: str, folder: Path) -> bool:
 
         status = status_of(result)
         diagnoses[" ".join([status, *result["fix"]])] += 1
-        expected = "refused" if any(known_refusals(resolved, model.tuned_for, version)) else "accepted"
+        tpu = CHIPS[model.tuned_for].tpu
+        assert tpu
+        known = known_refusals(
+            resolved, model.tuned_for, version, refuses_fused_all_gather=tpu.refuses_fused_all_gather
+        )
+        expected = "refused" if any(known) else "accepted"
         if status == expected:
             agreed += 1
         else:

@@ -116,7 +116,7 @@ def _extended(name: str, table: Table, bases: Sequence[Model], origin: str) -> M
 def _edits_in(section: Table, origin: str, role: Role | None) -> Iterator[Edit]:
     for key, action in _ACTIONS.items():
         for what in _list_at(section, key):
-            yield Edit(action, what, origin, role)
+            yield Edit(action, what, origin, role, set_by="model")
 
 
 def _list_at(table: Table, key: str) -> list[str]:

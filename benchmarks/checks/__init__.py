@@ -1,1 +1,1 @@
-"""Find what would fail before it takes chips: by reading the plan, or by asking a compiler or a bucket."""
+"""Find what would fail before it takes chips, by reading the plan or by asking a compiler or a bucket."""

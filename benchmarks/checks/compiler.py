@@ -1,4 +1,4 @@
-"""What the real compiler says of a variant's flags. It needs no accelerator, and answers are cached."""
+"""Ask the real compiler about a variant's flags. This needs no accelerator, and answers are cached."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,50 +11,83 @@ from xla_flags.compilers import Finding, Fix, Result, check_tpu, check_xla
 
 
 def compiler_result(variant: Variant, libtpu: str | Path | None = None) -> Result:
-    """`libtpu` is a version or a path: by default the variant's, else the one that JAX would load here."""
-    flags, platform = variant.flags.flags, variant.accelerator.platform
+    """Return the compiler's answer. Every check, tuning and bisection asks through this function.
+
+    `libtpu` is a version or a path. By default it is the variant's, or else the one that JAX would load here.
+    """
+    flags = variant.flags.flags
+    platform = variant.accelerator.platform
     if platform == "tpu":
-        # Under Pathways each role is a program of its own, so one's flags must not mend another's.
-        by_role = [[it for it in flags if it.role == role] for role in dict.fromkeys(it.role for it in flags)]
-        return _joined([_on_tpu(variant, own, libtpu or variant.settings.libtpu) for own in by_role or [[]]])
+        libtpu = libtpu or variant.settings.libtpu
+        # Under Pathways each role is a program of its own, so the flags of one must not mend those of another.
+        results = [_on_tpu(variant, flags_of_role, libtpu) for flags_of_role in _by_role(flags)]
+        return _joined(results)
     if platform == "neuron":
         why = Finding("not_checked", "Trainium's compiler is not on PyPI, so its flags cannot be checked here.")
-        return Result("no compiler", "Trainium's flags are not checked", (why,) if flags else ())
+        findings = (why,) if flags else ()
+        return Result("no compiler", "Trainium's flags are not checked", findings)
     python = variant.settings.python if runs_on_this_machine(variant.settings) else None
-    return check_xla(platform, [it.text for it in flags], python=python)
+    return check_xla(platform, [flag.text for flag in flags], python=python)
 
 
 def runs_on_this_machine(settings: Settings) -> bool:
     return not settings.image and not settings.cluster.is_named
 
 
+def _by_role(flags: Sequence[PlacedFlag]) -> list[list[PlacedFlag]]:
+    """Return the flags of each role. With no flags there is one empty list, so that the compiler is still asked."""
+    by_role: dict[str, list[PlacedFlag]] = {}
+    for flag in flags:
+        by_role.setdefault(flag.role, []).append(flag)
+    return list(by_role.values()) or [[]]
+
+
 def _on_tpu(variant: Variant, flags: Sequence[PlacedFlag], libtpu: str | Path | None) -> Result:
+    for_xla = []
+    for_libtpu = []
+    with_spaces = []
+    for flag in flags:
+        if flag.channel == "XLA_FLAGS":
+            for_xla.append(flag.text)
+        elif len(flag.text.split()) > 1:
+            # Pathways takes its flags as arguments, which may hold what libtpu's variable cannot.
+            with_spaces.append(flag.text)
+        else:
+            for_libtpu.append(flag.text)
     chip = variant.accelerator.chip
-    for_libtpu = [it.text for it in flags if it.channel != "XLA_FLAGS"]
-    # Pathways takes its flags as arguments, which may hold what libtpu's variable cannot.
-    spaced = tuple(text for text in for_libtpu if len(text.split()) > 1)
-    result = check_tpu(
-        chip.name if chip else variant.accelerator.name,
-        [text for text in for_libtpu if text not in spaced],
-        [it.text for it in flags if it.channel == "XLA_FLAGS"],
-        libtpu=libtpu,
-    )
-    if not spaced:
+    if chip and chip.tpu:
+        topology = f"{chip.tpu.libtpu_name}:{chip.tpu.smallest_topology}"
+        result = check_tpu(chip.name, for_libtpu, for_xla, topology=topology, libtpu=libtpu)
+    else:
+        result = check_tpu(variant.accelerator.name, for_libtpu, for_xla, libtpu=libtpu)
+    if not with_spaces:
         return result
-    left_out = Finding("not_checked", "libtpu cannot be given a value with a space in it.", spaced)
+    left_out = Finding("not_checked", "libtpu cannot be given a value with a space in it.", tuple(with_spaces))
     return replace(result, findings=(*result.findings, left_out))
 
 
 def _joined(results: Sequence[Result]) -> Result:
-    fixes = [result.fix for result in results if result.status == "refused"]
-    verified = [fix for fix in fixes if fix]
-    fix = Fix(
-        remove=tuple(dict.fromkeys(flag for it in verified for flag in it.remove)),
-        add=tuple(dict.fromkeys(flag for it in verified for flag in it.add)),
-    )
+    findings: list[Finding] = []
+    for result in results:
+        findings += result.findings
     return replace(
         results[0],
-        findings=tuple(dict.fromkeys(finding for result in results for finding in result.findings)),
-        fix=fix if fixes and fixes == verified else None,
+        findings=tuple(dict.fromkeys(findings)),
+        fix=_joined_fix(results),
         cached=all(result.cached for result in results),
     )
+
+
+def _joined_fix(results: Sequence[Result]) -> Fix | None:
+    """Return one edit for all the roles that were refused, or None unless each of them has a fix."""
+    refused = [result for result in results if result.status == "refused"]
+    if not refused:
+        return None
+    to_remove: list[str] = []
+    to_add: list[str] = []
+    for result in refused:
+        if result.fix is None:
+            return None
+        to_remove += result.fix.remove
+        to_add += result.fix.add
+    return Fix(remove=tuple(dict.fromkeys(to_remove)), add=tuple(dict.fromkeys(to_add)))

@@ -1,7 +1,7 @@
-"""A compiler's result in the recipe's terms: who set each flag, and the command-line edit that mends it."""
+"""Put a compiler's result in the recipe's terms: who set each flag, and which options mend it."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks.checks.compiler import compiler_result
@@ -9,10 +9,10 @@ from benchmarks.checks.static import Finding
 from benchmarks.checks.unchecked import Unchecked
 from benchmarks.checks.which_compiler import Choice, Chooser
 from benchmarks.spec.variant import Variant
-from xla_flags import PlacedFlag, compilers
+from xla_flags import FlagSet, PlacedFlag, compilers
 from xla_flags.routing import platform_of
 
-_ADDED_BY_OPTION = "--add-xla-flag"
+_HEADINGS = {"not_checked": "Not checked by", "deprecated_flag": "Deprecated in", "ignored_flag": "Ignored by"}
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,14 @@ class Answer:
     choice: Choice
     findings: tuple[Finding, ...]
     fix: tuple[str, ...]
-    """Options to add to the command line."""
+    """With these options on the command line, the same compiler accepts the flags."""
     blocks: bool
-    """It is a refusal by the compiler that the run would use."""
+    """The flags were refused by the very compiler that the run would use."""
     unchecked: Unchecked | None = None
 
     @property
     def leaves_doubt(self) -> bool:
-        """What other versions are known to refuse matters only while the image's own has not answered."""
+        """The image's own compiler has not answered, so what other versions are known to refuse still matters."""
         return self.result.status == "not_checked" or bool(self.result.ok and self.choice.doubt)
 
     @property
@@ -41,34 +41,43 @@ class CompilerChecks:
     """Variants with the same flags, chip and compiler share one answer."""
 
     def __init__(self, libtpu: str | None, store: str | None, say: Callable[[str], None]) -> None:
-        self._chooser, self._say = Chooser(libtpu, store), say
+        self._chooser = Chooser(libtpu, store)
+        self._say = say
         self._answers: dict[object, Answer] = {}
 
     def answer(self, variant: Variant) -> Answer:
-        choice, accelerator = self._chooser.choice(variant), variant.accelerator
+        choice = self._chooser.choice(variant)
+        accelerator = variant.accelerator
         key = (choice, accelerator.platform, accelerator.chip, variant.settings.python, variant.flags.flags)
         if key not in self._answers:
             self._say(f"Checking the flags of {variant.name}")
-            self._answers[key] = _explained(compiler_result(variant, choice.libtpu), choice, variant.flags.flags)
+            result = compiler_result(variant, choice.libtpu)
+            self._answers[key] = _explained(result, choice, variant.flags)
         return self._answers[key]
 
 
-def _explained(result: compilers.Result, choice: Choice, flags: Sequence[PlacedFlag]) -> Answer:
-    doubt = None if result.compiler == f"jaxlib {choice.jaxlib}" else choice.doubt
-    by_text = {flag.text: flag for flag in flags}
-    fix, advice = _fix(result.fix, by_text) if result.fix else ((), "")
+def _explained(result: compilers.Result, choice: Choice, flags: FlagSet) -> Answer:
+    doubt = choice.doubt
+    if result.compiler == f"jaxlib {choice.jaxlib}":
+        doubt = None
+    by_text = {flag.text: flag for flag in flags.flags}
+    fix: tuple[str, ...] = ()
+    advice = ""
+    if result.fix:
+        fix, advice = _options_and_advice(result.fix, flags, by_text)
     findings = []
     unchecked = None
     for found in result.findings:
         message = _message(found, result.compiler, by_text)
         if found.severity == "error" and found.kind != "not_checked":
-            message += advice + _other_variable(found, by_text)
+            message += advice + _advice_to_move(found, by_text)
             if doubt:
                 message += f"\nThis may not be the image's compiler, so it does not block `run`. {doubt}."
-        findings.append(Finding(severity=found.severity, message=message, flags=found.flags))
+        finding = Finding(severity=found.severity, message=message, flags=found.flags)
+        findings.append(finding)
         if found.is_failed_install:
-            unchecked = Unchecked("the TPU flags", found.message, findings[-1])
-    if doubt and result.ok and flags:
+            unchecked = Unchecked("the TPU flags", found.message, finding)
+    if doubt and result.ok and flags.flags:
         message = f"{result.compiler} accepts the flags, but may not be the image's compiler. {doubt}."
         findings.append(Finding(severity="warning", message=message))
     blocks = result.status == "refused" and not doubt
@@ -76,33 +85,49 @@ def _explained(result: compilers.Result, choice: Choice, flags: Sequence[PlacedF
 
 
 def _message(found: compilers.Finding, compiler: str, by_text: dict[str, PlacedFlag]) -> str:
-    what = {
-        "not_checked": f"Not checked by {compiler}",
-        "deprecated_flag": f"Deprecated in {compiler}",
-        "ignored_flag": f"Ignored by {compiler}",
-    }.get(found.kind, f"Refused by {compiler}")
-    together = ["Only these together cause it:"] if len(found.flags) > 1 and found.kind == "refused_flags" else []
-    sources = [f"  {text}, set by {by_text[text].source}" for text in found.flags]
-    return "\n".join([f"{what}: {found.message}", *together, *sources])
+    heading = _HEADINGS.get(found.kind, "Refused by")
+    lines = [f"{heading} {compiler}: {found.message}"]
+    if len(found.flags) > 1 and found.kind == "refused_flags":
+        lines.append("Only these together cause it:")
+    for text in found.flags:
+        lines.append(f"  {text}, set by {by_text[text].source}")
+    return "\n".join(lines)
 
 
-def _other_variable(found: compilers.Finding, by_text: dict[str, PlacedFlag]) -> str:
-    """libtpu does not parse XLA's general flags, such as xla_disable_hlo_passes."""
-    flags = [by_text[text] for text in found.flags]
-    is_general = flags and all(it.channel != "XLA_FLAGS" and not platform_of(it.name) for it in flags)
-    if found.kind != "unknown_flag" or not is_general or not compilers.check_xla("cpu", found.flags).ok:
+def _advice_to_move(found: compilers.Finding, by_text: dict[str, PlacedFlag]) -> str:
+    """Advise XLA_FLAGS for one of XLA's general flags, such as xla_disable_hlo_passes, which libtpu does not parse."""
+    if found.kind != "unknown_flag" or not found.flags:
         return ""
-    return f"\nXLA itself knows it. To keep it, move it: --set {shlex.quote('env.XLA_FLAGS=' + ' '.join(found.flags))}"
+    for text in found.flags:
+        flag = by_text[text]
+        if flag.channel == "XLA_FLAGS" or platform_of(flag.name):
+            return ""
+    if not compilers.check_xla("cpu", found.flags).ok:
+        return ""
+    setting = "env.XLA_FLAGS=" + " ".join(found.flags)
+    return f"\nXLA itself knows it. To keep it, move it: --set {shlex.quote(setting)}"
 
 
-def _fix(fix: compilers.Fix, by_text: dict[str, PlacedFlag]) -> tuple[tuple[str, ...], str]:
-    """On the command line removals come before additions, so one cannot undo the other."""
-    removed = [by_text[text] for text in fix.remove]
-    to_drop = [flag.text for flag in removed if _ADDED_BY_OPTION in flag.origin]
-    options = (
-        *(f"--remove-xla-flag={flag.name}" for flag in removed if flag.origin != _ADDED_BY_OPTION),
-        *(f"--add-xla-flag={text}" for text in fix.add),
-    )
-    steps = [shlex.join(options)] if options else []
-    steps += [f"leave {shlex.join(to_drop)} out of {_ADDED_BY_OPTION}"] if to_drop else []
-    return options, f"\nThis edit passes the same check: {', and '.join(steps)}"
+def _options_and_advice(
+    fix: compilers.Fix, flags: FlagSet, by_text: dict[str, PlacedFlag]
+) -> tuple[tuple[str, ...], str]:
+    """Return the options that make the fix, and a line that advises them.
+
+    On the command line, removals come before additions. So no option can remove what --add-xla-flag added, and the
+    user has to leave that out.
+    """
+    options = []
+    to_leave_out = []
+    for text in fix.remove:
+        setters = set(flags.set_by.get(text, ()))
+        if "flag_option" in setters:
+            to_leave_out.append(text)
+        if setters != {"flag_option"}:
+            options.append(f"--remove-xla-flag={by_text[text].name}")
+    options += [f"--add-xla-flag={text}" for text in fix.add]
+    steps = []
+    if options:
+        steps.append(shlex.join(options))
+    if to_leave_out:
+        steps.append(f"leave {shlex.join(to_leave_out)} out of --add-xla-flag")
+    return tuple(options), f"\nThis edit passes the same check: {', and '.join(steps)}"

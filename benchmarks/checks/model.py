@@ -12,7 +12,7 @@ from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.variant import Variant
 from benchmarks.trainers.base import TrialContext
 from benchmarks.trainers.registry import trainer_of
-from xla_flags.compilers import InstallError, NotCheckedError, compile_environment, find_libtpu
+from xla_flags.compilers import InstallError, Libtpu, NotCheckedError, compile_environment, find_libtpu
 from xla_flags.compilers.pythons import Python, find_python
 
 TIME_LIMIT_S = 1800
@@ -36,11 +36,16 @@ def compile_model(
     python: str | None = None,
     time_limit_s: float = TIME_LIMIT_S,
 ) -> Compiled:
-    """`python` has the trainer installed. By default it is the recipe's if this machine has it, else this one."""
-    own = variant.settings.python
+    """Compile the variant's model, and return its memory or why it did not compile.
+
+    `python` must have the trainer installed. By default it is the recipe's Python if this machine has that, and
+    otherwise the one that runs slicebench.
+    """
+    of_the_recipe = variant.settings.python
+    if not python and of_the_recipe and shutil.which(of_the_recipe):
+        python = of_the_recipe
     try:
-        found = find_python(python or (own if own and shutil.which(own) else None))
-        return _compile(variant, secrets, libtpu, found, time_limit_s)
+        return _compile(variant, secrets, libtpu, find_python(python or None), time_limit_s)
     except (NotCheckedError, OSError) as error:
         finding = Finding(severity="error", message=f"The model was not compiled: {error}")
         if isinstance(error, InstallError):
@@ -49,54 +54,72 @@ def compile_model(
 
 
 def _compile(variant: Variant, secrets: Secrets, choice: str | None, python: Python, time_limit_s: float) -> Compiled:
-    trainer = trainer_of(variant)
-    obstacle = trainer.why_not_compilable(variant, python)
+    obstacle = trainer_of(variant).why_not_compilable(variant, python)
     if obstacle:
         raise NotCheckedError(obstacle)
-    on_tpu = variant.accelerator.platform == "tpu"
-    libtpu = find_libtpu(choice, python=python.executable) if on_tpu else None
-    compiler = str(libtpu or f"jaxlib {python.required('jaxlib').version}")
-    flags = [it for it in variant.flags.flags if it.role in ("trainer", "proxy")]
-    for_xla = [it.text for it in flags if it.channel == "XLA_FLAGS"]
-    for_xla += [] if on_tpu else [f"--xla_force_host_platform_device_count={variant.devices}"]
-    with compile_environment(libtpu, [it.text for it in flags if it.channel != "XLA_FLAGS"], for_xla) as environment:
-        scratch = environment["TPU_LOG_DIR"]
-        params = {key: filled_in(value, scratch, secrets) for key, value in variant.settings.params.items()}
-        program = trainer.compile_program(variant, TrialContext("compile", scratch, local=True, params=params))
-        own_env = {name: value for name, value in program.env.items() if isinstance(value, str)}
-        try:
-            done = subprocess.run(
-                [python.executable, *program.argv[1:]],
-                env=environment | own_env,
-                cwd=scratch,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-                timeout=time_limit_s,
-            )
-        except subprocess.TimeoutExpired:
-            raise NotCheckedError(f"{compiler} took over {time_limit_s:g} s. Raise --compile-time-limit.") from None
-    if done.returncode == 0 and (size := _bytes_per_device(done.stdout)):
-        return Compiled(compiler, size * variant.accelerator.devices_per_chip)
-    if too_large := _TOO_LARGE.search(done.stdout):
+    if variant.accelerator.platform == "tpu":
+        libtpu = find_libtpu(choice, python=python.executable)
+        compiler = str(libtpu)
+    else:
+        libtpu = None
+        compiler = f"jaxlib {python.required('jaxlib').version}"
+    try:
+        done = _run_compiler(variant, secrets, libtpu, python, time_limit_s)
+    except subprocess.TimeoutExpired:
+        raise NotCheckedError(f"{compiler} took over {time_limit_s:g} s. Raise --compile-time-limit.") from None
+    bytes_per_device = _bytes_per_device(done.stdout)
+    if done.returncode == 0 and bytes_per_device:
+        return Compiled(compiler, bytes_per_device * variant.accelerator.devices_per_chip)
+    too_large = _TOO_LARGE.search(done.stdout)
+    if too_large:
         message = f"The model does not fit, by {compiler}: {too_large[0]}"
     else:
         message = f"The model did not compile with {compiler} (exit status {done.returncode}): {_reason(done.stdout)}"
     return Compiled(compiler, finding=Finding(severity="error", message=secrets.masked(message)[:_LONGEST_REASON]))
 
 
+def _run_compiler(
+    variant: Variant, secrets: Secrets, libtpu: Libtpu | None, python: Python, time_limit_s: float
+) -> subprocess.CompletedProcess[str]:
+    flags = [flag for flag in variant.flags.flags if flag.role in ("trainer", "proxy")]
+    for_libtpu = [flag.text for flag in flags if flag.channel != "XLA_FLAGS"]
+    for_xla = [flag.text for flag in flags if flag.channel == "XLA_FLAGS"]
+    if libtpu is None:
+        for_xla.append(f"--xla_force_host_platform_device_count={variant.devices}")
+    with compile_environment(libtpu, for_libtpu, for_xla) as environment:
+        scratch = environment["TPU_LOG_DIR"]
+        params = {key: filled_in(value, scratch, secrets) for key, value in variant.settings.params.items()}
+        context = TrialContext("compile", scratch, local=True, params=params)
+        program = trainer_of(variant).compile_program(variant, context)
+        program_env = {name: value for name, value in program.env.items() if isinstance(value, str)}
+        return subprocess.run(
+            [python.executable, *program.argv[1:]],
+            env=environment | program_env,
+            cwd=scratch,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            timeout=time_limit_s,
+        )
+
+
 def _bytes_per_device(output: str) -> int | None:
-    """Arguments, outputs that do not reuse them, and temporaries; or the compiler's own peak where that is more."""
+    """Add up arguments, outputs that do not reuse them, and temporaries. The compiler's peak counts if it is more."""
     analysis = output.rpartition("Memory analysis:")[2].partition("\n")[0]
     sizes = {name: int(size) for name, size in re.findall(r"\b(\w+?)(?:_size)?_in_bytes=(\d+)", analysis)}
     if not sizes.keys() >= {"argument", "output", "alias", "temp"}:
         return None
-    return max(sizes["argument"] + sizes["output"] - sizes["alias"] + sizes["temp"], sizes.get("peak_memory", 0))
+    total = sizes["argument"] + sizes["output"] - sizes["alias"] + sizes["temp"]
+    return max(total, sizes.get("peak_memory", 0))
 
 
 def _reason(output: str) -> str:
+    """Return the output from its last exception on, or else its last three lines."""
     lines = [line for line in output.splitlines() if line.strip()]
-    raised = [index for index, line in enumerate(lines) if re.match(r"[\w.]*(Error|Exception)\b", line)]
-    return " ".join(lines[raised[-1] :] if raised else lines[-3:]) or "it printed nothing"
+    start = -3
+    for index, line in enumerate(lines):
+        if re.match(r"[\w.]*(Error|Exception)\b", line):
+            start = index
+    return " ".join(lines[start:]) or "it printed nothing"

@@ -1,4 +1,4 @@
-"""All the checks of a plan, as `slicebench check` reports them."""
+"""Make all the checks of a plan, as `slicebench check` reports them."""
 
 from collections.abc import Callable, Iterator
 
@@ -6,7 +6,7 @@ from pydantic import Field
 
 from benchmarks.checks.flags import Answer, CompilerChecks
 from benchmarks.checks.model import Compiled
-from benchmarks.checks.static import Finding, static_findings
+from benchmarks.checks.static import Finding, known_refusal_findings, static_findings
 from benchmarks.checks.unchecked import Unchecked
 from benchmarks.cost_model import EstimateError
 from benchmarks.cost_model.memory import memory_of
@@ -22,7 +22,7 @@ from runner.hardware.chips import GIB
 _SURELY_TOO_LARGE = 1.05
 
 ModelCompiler = Callable[[Variant, str | None], Compiled]
-"""Takes the choice of libtpu."""
+"""Its arguments are the variant and the choice of libtpu."""
 
 
 class Checked(Record):
@@ -30,13 +30,13 @@ class Checked(Record):
     ok: bool
     findings: list[Finding]
     compiler: str | None = None
-    """Names and versions. None where static errors left the compiler unasked."""
+    """This has names and versions. It is None if the compiler was not asked because of earlier errors."""
     fix: tuple[str, ...] = ()
-    """Options with which the same compiler accepts the flags."""
+    """With these options, the same compiler accepts the flags."""
     estimated_memory_gib: float | None = None
     compiled_memory_gib: float | None = None
     checks: list[str]
-    """What was checked and how, and what was not."""
+    """These lines say what was checked and how, and what was not."""
     unchecked: list[Unchecked] = Field(default=[], exclude=True)
     """These checks needed a libtpu that could not be installed. JSON has them in `findings`."""
 
@@ -44,9 +44,10 @@ class Checked(Record):
 def check_plan(
     plan: Plan, compilers: CompilerChecks, say: Callable[[str], None], compile_model: ModelCompiler | None = None
 ) -> Iterator[Checked]:
-    of_the_plan = [Finding(severity="warning", message=warning) for warning in plan.warnings]
+    """Check each variant of the plan. Models are compiled only if `compile_model` is given."""
+    plan_warnings = [Finding(severity="warning", message=warning) for warning in plan.warnings]
     for variant in plan.variants:
-        report = _Report(variant, list(of_the_plan))
+        report = _Report(variant, list(plan_warnings))
         report.check_statically()
         if report.ok:
             report.ask_compiler(compilers)
@@ -59,7 +60,8 @@ def check_plan(
 
 class _Report:
     def __init__(self, variant: Variant, findings: list[Finding]) -> None:
-        self.variant, self.findings = variant, findings
+        self.variant = variant
+        self.findings = findings
         self.checks: list[str] = []
         self.unchecked: list[Unchecked] = []
         self.answer: Answer | None = None
@@ -76,19 +78,19 @@ class _Report:
             self.checks.append("flags: not given to the compiler until the errors below are mended")
 
     def add_blockers(self) -> None:
-        """A dry run renders in spite of these, and a real run does not start."""
-        self.findings += [
-            Finding(severity="error", message=it) for it in trainer_of(self.variant).blockers(self.variant)
-        ]
+        """Add what stops a real run from starting, although a dry run renders in spite of it."""
+        for blocker in trainer_of(self.variant).blockers(self.variant):
+            self.findings.append(Finding(severity="error", message=blocker))
 
     def ask_compiler(self, compilers: CompilerChecks) -> None:
-        self.answer = answer = compilers.answer(self.variant)
+        answer = compilers.answer(self.variant)
+        self.answer = answer
         self.checks.append(f"flags: {answer.line}")
         self.findings += answer.findings
         if answer.unchecked:
             self.unchecked.append(answer.unchecked)
         if answer.leaves_doubt:
-            self.findings += [it for it in static_findings(self.variant) if it not in self.findings]
+            self.findings += known_refusal_findings(self.variant)
 
     def estimate_memory(self) -> None:
         if self.variant.accelerator.chip is None:
@@ -118,7 +120,8 @@ class _Report:
             return
         say(f"Compiling the model of {self.variant.name}")
         compiled = compile_model(self.variant, self.answer.choice.libtpu)
-        self.findings += [compiled.finding] if compiled.finding else []
+        if compiled.finding:
+            self.findings.append(compiled.finding)
         if compiled.unchecked:
             self.unchecked.append(compiled.unchecked)
             self.checks.append("model: not compiled, because libtpu could not be installed")

@@ -1,4 +1,4 @@
-"""What a command left unchecked because libtpu could not be installed."""
+"""Say what a command left unchecked because libtpu could not be installed."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Unchecked:
 
 
 def unchecked_summaries(by_variant: Iterable[tuple[str, Unchecked]]) -> Iterator[str]:
-    """Yields a message for each install that failed. It gives the reason, and what was left unchecked of whom."""
+    """Yield a message for each install that failed. It gives the reason, and what each variant was not checked for."""
     by_reason: dict[str, dict[str, list[str]]] = {}
     for name, unchecked in by_variant:
         names_by_part = by_reason.setdefault(unchecked.reason, {})

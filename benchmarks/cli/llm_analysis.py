@@ -9,8 +9,6 @@ from benchmarks.cli.options import option_layer, together
 from benchmarks.cost_model import find_chip
 from benchmarks.errors import InputError
 from benchmarks.spec.layers import Layer
-from runner.hardware.hosts import HOSTS
-from runner.hardware.tpus import FAMILIES
 
 _COUNT = click.IntRange(1, 10**9)
 _SHARE = click.FloatRange(0, 1, min_open=True)
@@ -160,13 +158,13 @@ def _batch_layers(options: LlmAnalysisOptions) -> list[Layer]:
 def _accelerator(chip_name: str, chips: int) -> tuple[str, int]:
     """Return the accelerator and the number of slices that hold this many chips."""
     chip = find_chip(chip_name)
-    if chip.platform == "tpu":
-        family = next(family for family in FAMILIES.values() if family.chip == chip.name)
+    if chip.tpu:
+        family = chip.tpu
         slices = 1
         if chip.torus_dims == 2 and chips % _CHIPS_IN_A_2D_POD == 0:
             slices = chips // _CHIPS_IN_A_2D_POD
         return f"{family.name}-{chips // slices * family.counted_per_chip}", slices
-    host_sizes = {name: host.chips for name, host in HOSTS.items() if host.chip == chip.name}
+    host_sizes = {host.name: host.chips for host in chip.hosts}
     fitting = [name for name, size in host_sizes.items() if chips % size == 0]
     if not fitting:
         raise InputError(f"A {chip.name} host has {min(host_sizes.values())} chips. Make --total_num_gpus a multiple.")

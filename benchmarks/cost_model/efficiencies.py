@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.cost_model.errors import EstimateError
-from benchmarks.cost_model.hardware import FAMILY_OF
 from runner.hardware.chips import Chip
 
 CALIBRATED = Path(__file__).with_name("calibrated.json")
@@ -65,9 +64,17 @@ def _of_family(family: str) -> Efficiencies:
 
 
 def efficiencies_of(chip: Chip) -> Efficiencies:
-    return _of_family(FAMILY_OF[chip.name])
+    families = _calibrated()["efficiencies"]
+    if chip.efficiency_family not in families:
+        raise EstimateError(
+            f"{chip.name} is of the family {chip.efficiency_family}, which has no calibration; "
+            f"the calibrated families are {', '.join(families)}"
+        )
+    return _of_family(chip.efficiency_family)
 
 
 def error_band_of(chip: Chip) -> float:
     """The step is expected to take between 1 / (1 + band) and 1 + band times the estimate."""
-    return float(_calibrated()["error_bands"][chip.name])
+    bands = _calibrated()["error_bands"]
+    # Nothing is known of a chip that was added since the last calibration, so it gets the widest band.
+    return float(bands.get(chip.name, max(bands.values())))

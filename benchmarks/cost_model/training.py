@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from benchmarks.cost_model.architecture import Architecture
 from benchmarks.cost_model.errors import AxisError, EstimateError, require_counts, require_positive, unknown
-from benchmarks.cost_model.hardware import FAMILY_OF, peak_tflops
+from benchmarks.cost_model.hardware import peak_tflops
 from benchmarks.cost_model.notes import Note
 from benchmarks.cost_model.remat import REMATS, Remat
-from runner.hardware.chips import Chip
+from runner.hardware.chips import CHIPS, Chip
 
 DTYPE_BYTES = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "int8": 1}
 OPTIMIZER_STATES = {"adam": 2, "momentum": 1, "sgd": 0}
@@ -115,8 +115,8 @@ class Training:
     def __post_init__(self) -> None:
         require_counts(self, ("global_batch", "seq_len", "vocab_tiles"))
         require_positive("capacity_factor", self.capacity_factor)
-        if self.chip.name not in FAMILY_OF:
-            raise unknown("chip", self.chip.name, FAMILY_OF)
+        if self.chip.name not in CHIPS:
+            raise unknown("chip", self.chip.name, CHIPS)
         peak_tflops(self.chip, self.numerics.precision)
         self._check_splits()
         layout = self.layout

@@ -10,9 +10,8 @@ from benchmarks.errors import InputError
 from benchmarks.planning.definitions import Definitions
 from benchmarks.spec.layers import Layer
 from benchmarks.trainers.registry import trainer_of_model
-from runner.hardware.accelerators import find_accelerator
+from runner.hardware.accelerators import find_accelerator, tpu_families
 from runner.hardware.chips import CHIPS
-from runner.hardware.tpus import FAMILIES, FAMILY_ALIASES
 from xla_flags import Bundle, Target, find_bundle, resolve
 from xla_flags.bundles import fold as fold_bundle_name
 
@@ -92,9 +91,10 @@ def _matches(name: str, pattern: str) -> bool:
 def _chip_name(name: str) -> str:
     """Return the chip that the name of a TPU family, a chip or an accelerator stands for."""
     name = name.lower()
-    family = FAMILIES.get(FAMILY_ALIASES.get(name, name))
-    if family:
-        return family.chip or name
+    families = tpu_families()
+    if name in families:
+        _, chip = families[name]
+        return chip.name if chip else name
     if name in CHIPS:
         return name
     chip = find_accelerator(name).chip

@@ -86,7 +86,11 @@ class Builtin(Trainer):
     def compile_program(self, variant: Variant, context: TrialContext) -> Program:
         accelerator = variant.accelerator
         topology = f"{accelerator.generation}:{accelerator.topology}" if accelerator.chip else "cpu"
-        return Program((*self.program(variant, context).argv, topology, str(variant.settings.slices)))
+        argv = [*self.program(variant, context).argv, topology, str(variant.settings.slices)]
+        tpu = accelerator.chip and accelerator.chip.tpu
+        if tpu and tpu.libtpu_chip_config:
+            argv.append(tpu.libtpu_chip_config)
+        return Program(tuple(argv))
 
     def describe(self, variant: Variant) -> Description:
         params: dict[str, Any] = variant.settings.params

@@ -1,1 +1,1 @@
-"""The chips, hosts and slices that a workload can ask for."""
+"""This package describes the chips, hosts and slices that a workload can ask for."""

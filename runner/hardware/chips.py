@@ -1,11 +1,14 @@
-"""What each kind of chip can do.
+"""This table holds every fact about a chip, in one row for each. To add a chip, add a row.
 
 Sources: Google's TPU documentation, jax-ml/scaling-book (0819a7d), stas00/ml-engineering (744d01e) and the AWS Neuron
 SDK's architecture pages (81ce03a). Rates are dense, per chip. None means that no figure is published.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from runner.hardware.hosts import Host, gpu_hosts, trainium_host
+from runner.hardware.tpus import PARTS_OF_A_CUBE, PLANES, UP_TO_96_CUBES, TpuFamily
 
 Platform = Literal["tpu", "gpu", "neuron", "cpu"]
 
@@ -13,40 +16,304 @@ GB = 10**9
 GIB = 2**30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Chip:
     name: str
+    aliases: tuple[str, ...] = ()
+    """An estimate takes these names for the chip too."""
     platform: Platform
+    efficiency_family: str
+    """Chips of one family share their efficiencies, which are in benchmarks/cost_model/calibrated.json."""
     bf16_tflops: float
     fp8_tflops: float | None
     int8_tops: float | None
     hbm_bytes: int
     hbm_gb_per_s: float
     interconnect_gb_per_s: float
-    """ICI, NVLink or NeuronLink: all links, both directions (AWS does not state the direction)."""
+    """This is the rate of ICI, NVLink or NeuronLink over all links in both directions. AWS states no direction."""
     scale_out_gbit_per_s: float | None
-    """Between slices, or off TPU between hosts."""
+    """This is the rate between slices for a TPU, and between hosts for any other chip."""
     chips_per_host: int
     devices_per_chip: int = 1
     torus_dims: int | None = None
     ici_link_gb_per_s: float | None = None
-    """One link, one direction."""
+    """This is the rate of one link in one direction."""
+    tpu: TpuFamily | None = field(default=None, compare=False, repr=False)
+    """A TPU has this, and no `hosts`."""
+    hosts: tuple[Host, ...] = field(default=(), compare=False, repr=False)
+    """A recipe asks for any other chip by the name of one of these."""
 
 
-CHIPS = {
-    chip.name: chip
-    for chip in (
-        Chip("tpu-v4", "tpu", 275, None, 275, 32 * GIB, 1200, 540, None, 4, 1, 3, 45),
-        Chip("tpu-v5e", "tpu", 197, None, 394, 16 * GIB, 820, 400, None, 4, 1, 2, 45),
-        Chip("tpu-v5p", "tpu", 459, 459, 918, 95 * GIB, 2765, 1200, 50, 4, 1, 3, 90),
-        Chip("tpu-v6e", "tpu", 918, 918, 1836, 32 * GIB, 1638, 800, 100, 4, 1, 2, 90),
-        Chip("tpu-7x", "tpu", 2307, 4614, None, 192 * GIB, 7380, 1200, 100, 4, 2, 3, 100),
-        Chip("a100-40", "gpu", 312, None, 624, 40 * GB, 1555, 600, 200, 8),
-        Chip("a100-80", "gpu", 312, None, 624, 80 * GB, 2039, 600, 200, 8),
-        Chip("h100", "gpu", 989, 1979, 1979, 80 * GB, 3350, 900, 400, 8),
-        Chip("h200", "gpu", 989, 1979, 1979, 141 * GB, 4800, 900, 400, 8),
-        Chip("b200", "gpu", 2250, 4500, 4500, 180 * GB, 8000, 1800, 400, 8),
-        Chip("trainium1", "neuron", 190, 190, 380, 32 * GIB, 880, 384, 50, 16, 2, 2),
-        Chip("trainium2", "neuron", 667, 1299, None, 96 * GIB, 2900, 1024, 200, 16, 4, 2),
-    )
-}
+_ROWS = (
+    Chip(
+        name="tpu-v4",
+        platform="tpu",
+        efficiency_family="tpu-v4-v5",
+        bf16_tflops=275,
+        fp8_tflops=None,
+        int8_tops=275,
+        hbm_bytes=32 * GIB,
+        hbm_gb_per_s=1200,
+        interconnect_gb_per_s=540,
+        scale_out_gbit_per_s=None,
+        chips_per_host=4,
+        torus_dims=3,
+        ici_link_gb_per_s=45,
+        tpu=TpuFamily(
+            name="v4",
+            gke_accelerator="tpu-v4-podslice",
+            pathways_name="tpuv4",
+            counted_per_chip=2,
+            small_shapes=PARTS_OF_A_CUBE,
+            most_cubes=64,
+            compact_cubes={4, 8, 12, 16, 32},
+            any_axis_order=True,
+            libtpu_name="v4",
+            smallest_topology="2x2x1",
+            libtpu_chip_config="megacore",
+        ),
+    ),
+    Chip(
+        name="tpu-v5e",
+        aliases=("v5litepod",),
+        platform="tpu",
+        efficiency_family="tpu-v4-v5",
+        bf16_tflops=197,
+        fp8_tflops=None,
+        int8_tops=394,
+        hbm_bytes=16 * GIB,
+        hbm_gb_per_s=820,
+        interconnect_gb_per_s=400,
+        scale_out_gbit_per_s=None,
+        chips_per_host=4,
+        torus_dims=2,
+        ici_link_gb_per_s=45,
+        tpu=TpuFamily(
+            name="v5litepod",
+            aliases=("v5e",),
+            gke_accelerator="tpu-v5-lite-podslice",
+            pathways_name="tpuv5e",
+            counted_per_chip=1,
+            small_shapes=PLANES,
+            libtpu_name="v5e",
+            smallest_topology="2x2",
+        ),
+    ),
+    Chip(
+        name="tpu-v5p",
+        platform="tpu",
+        efficiency_family="tpu-v4-v5",
+        bf16_tflops=459,
+        fp8_tflops=459,
+        int8_tops=918,
+        hbm_bytes=95 * GIB,
+        hbm_gb_per_s=2765,
+        interconnect_gb_per_s=1200,
+        scale_out_gbit_per_s=50,
+        chips_per_host=4,
+        torus_dims=3,
+        ici_link_gb_per_s=90,
+        tpu=TpuFamily(
+            name="v5p",
+            gke_accelerator="tpu-v5p-slice",
+            pathways_name="tpuv5",
+            counted_per_chip=2,
+            small_shapes=PARTS_OF_A_CUBE,
+            most_cubes=140,
+            compact_cubes=UP_TO_96_CUBES | {108, 140},
+            libtpu_name="v5p",
+            smallest_topology="2x2x1",
+            libtpu_chip_config="megacore",
+            refuses_fused_all_gather=True,
+        ),
+    ),
+    Chip(
+        name="tpu-v6e",
+        aliases=("trillium",),
+        platform="tpu",
+        efficiency_family="tpu-v6-v7",
+        bf16_tflops=918,
+        fp8_tflops=918,
+        int8_tops=1836,
+        hbm_bytes=32 * GIB,
+        hbm_gb_per_s=1638,
+        interconnect_gb_per_s=800,
+        scale_out_gbit_per_s=100,
+        chips_per_host=4,
+        torus_dims=2,
+        ici_link_gb_per_s=90,
+        tpu=TpuFamily(
+            name="v6e",
+            gke_accelerator="tpu-v6e-slice",
+            pathways_name="tpuv6e",
+            counted_per_chip=1,
+            small_shapes=((1, 1), (2, 2), *PLANES),
+            libtpu_name="v6e",
+            smallest_topology="2x2",
+            refuses_fused_all_gather=True,
+        ),
+    ),
+    Chip(
+        name="tpu-7x",
+        aliases=("v7x", "ironwood"),
+        platform="tpu",
+        efficiency_family="tpu-v6-v7",
+        bf16_tflops=2307,
+        fp8_tflops=4614,
+        int8_tops=None,
+        hbm_bytes=192 * GIB,
+        hbm_gb_per_s=7380,
+        interconnect_gb_per_s=1200,
+        scale_out_gbit_per_s=100,
+        chips_per_host=4,
+        devices_per_chip=2,
+        torus_dims=3,
+        ici_link_gb_per_s=100,
+        tpu=TpuFamily(
+            name="tpu7x",
+            aliases=("v7x",),
+            gke_accelerator="tpu7x",
+            pathways_name="tpu7x",
+            counted_per_chip=2,
+            small_shapes=((1, 1, 1), *PARTS_OF_A_CUBE),
+            most_cubes=144,
+            compact_cubes=UP_TO_96_CUBES | {108, 128, 140, 144},
+            needs_placement_policy=True,
+            libtpu_name="tpu7x",
+            smallest_topology="2x2x1",
+        ),
+    ),
+    Chip(
+        name="a100-40",
+        platform="gpu",
+        efficiency_family="ampere",
+        bf16_tflops=312,
+        fp8_tflops=None,
+        int8_tops=624,
+        hbm_bytes=40 * GB,
+        hbm_gb_per_s=1555,
+        interconnect_gb_per_s=600,
+        scale_out_gbit_per_s=200,
+        chips_per_host=8,
+        hosts=gpu_hosts("a100-40gb", gke_accelerator="nvidia-tesla-a100"),
+    ),
+    Chip(
+        name="a100-80",
+        platform="gpu",
+        efficiency_family="ampere",
+        bf16_tflops=312,
+        fp8_tflops=None,
+        int8_tops=624,
+        hbm_bytes=80 * GB,
+        hbm_gb_per_s=2039,
+        interconnect_gb_per_s=600,
+        scale_out_gbit_per_s=200,
+        chips_per_host=8,
+        hosts=gpu_hosts("a100-80gb", gke_accelerator="nvidia-a100-80gb"),
+    ),
+    Chip(
+        name="h100",
+        aliases=("h100-80",),
+        platform="gpu",
+        efficiency_family="hopper",
+        bf16_tflops=989,
+        fp8_tflops=1979,
+        int8_tops=1979,
+        hbm_bytes=80 * GB,
+        hbm_gb_per_s=3350,
+        interconnect_gb_per_s=900,
+        scale_out_gbit_per_s=400,
+        chips_per_host=8,
+        hosts=(
+            *gpu_hosts("h100-80gb", gke_accelerator="nvidia-h100-80gb"),
+            *gpu_hosts("h100-mega-80gb", gke_accelerator="nvidia-h100-mega-80gb"),
+        ),
+    ),
+    Chip(
+        name="h200",
+        aliases=("h200-141",),
+        platform="gpu",
+        efficiency_family="hopper",
+        bf16_tflops=989,
+        fp8_tflops=1979,
+        int8_tops=1979,
+        hbm_bytes=141 * GB,
+        hbm_gb_per_s=4800,
+        interconnect_gb_per_s=900,
+        scale_out_gbit_per_s=400,
+        chips_per_host=8,
+        hosts=gpu_hosts("h200-141gb", gke_accelerator="nvidia-h200-141gb"),
+    ),
+    Chip(
+        name="b200",
+        aliases=("b200-180",),
+        platform="gpu",
+        efficiency_family="blackwell",
+        bf16_tflops=2250,
+        fp8_tflops=4500,
+        int8_tops=4500,
+        hbm_bytes=180 * GB,
+        hbm_gb_per_s=8000,
+        interconnect_gb_per_s=1800,
+        scale_out_gbit_per_s=400,
+        chips_per_host=8,
+        hosts=gpu_hosts("b200", gke_accelerator="nvidia-b200"),
+    ),
+    Chip(
+        name="trainium1",
+        aliases=("trn1",),
+        platform="neuron",
+        efficiency_family="trainium",
+        bf16_tflops=190,
+        fp8_tflops=190,
+        int8_tops=380,
+        hbm_bytes=32 * GIB,
+        hbm_gb_per_s=880,
+        interconnect_gb_per_s=384,
+        scale_out_gbit_per_s=50,
+        chips_per_host=16,
+        devices_per_chip=2,
+        torus_dims=2,
+        hosts=(
+            trainium_host("trn1.32xlarge", chips=16, efa_devices=8),
+            trainium_host("trn1n.32xlarge", chips=16, efa_devices=16),
+        ),
+    ),
+    Chip(
+        name="trainium2",
+        aliases=("trn2",),
+        platform="neuron",
+        efficiency_family="trainium",
+        bf16_tflops=667,
+        fp8_tflops=1299,
+        int8_tops=None,
+        hbm_bytes=96 * GIB,
+        hbm_gb_per_s=2900,
+        interconnect_gb_per_s=1024,
+        scale_out_gbit_per_s=200,
+        chips_per_host=16,
+        devices_per_chip=4,
+        torus_dims=2,
+        hosts=(
+            trainium_host("trn2.48xlarge", chips=16, efa_devices=16),
+            trainium_host("trn2n.48xlarge", chips=16, efa_devices=16),
+        ),
+    ),
+)
+CHIPS = {chip.name: chip for chip in _ROWS}
+
+TPUS_WITHOUT_FIGURES = (
+    TpuFamily(
+        name="tpu7",
+        gke_accelerator="tpu7",
+        pathways_name="tpu7",
+        counted_per_chip=2,
+        small_shapes=((1, 1, 1), *PARTS_OF_A_CUBE),
+        most_cubes=4,
+        compact_cubes=UP_TO_96_CUBES | {108, 128, 140, 144},
+        needs_placement_policy=True,
+        libtpu_name="tpu7",
+        smallest_topology="2x2x1",
+    ),
+)
+"""Workloads can run on these. No figures are published for them, so nothing is estimated or compiled for them."""

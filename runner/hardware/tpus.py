@@ -1,4 +1,7 @@
-"""TPU slice shapes by rule. Names and topologies are xpk's (1.16.0), so that node selectors match its clusters."""
+"""Work out the shapes of TPU slices. Each TPU's row in chips.py has a TpuFamily, which holds its rules.
+
+Names and topologies are xpk's (1.16.0), so that node selectors match its clusters.
+"""
 
 from collections.abc import Container
 from dataclasses import dataclass
@@ -7,90 +10,92 @@ from math import prod
 
 Topology = tuple[int, ...]
 
+PLANES: tuple[Topology, ...] = ((2, 4), (4, 4), (4, 8), (8, 8), (8, 16), (16, 16))
+PARTS_OF_A_CUBE: tuple[Topology, ...] = ((2, 2, 1), (2, 2, 2), (2, 2, 4), (2, 4, 4))
+UP_TO_96_CUBES = frozenset(range(1, 97))
+
 _CUBE_SIDE = 4
+_CHIPS_IN_A_CUBE = _CUBE_SIDE**3
 _LONGEST_SIDE = 256
-_PLANES: tuple[Topology, ...] = ((2, 4), (4, 4), (4, 8), (8, 8), (8, 16), (16, 16))
-_PARTS_OF_A_CUBE: tuple[Topology, ...] = ((2, 2, 1), (2, 2, 2), (2, 2, 4), (2, 4, 4))
-_UP_TO_96_CUBES = frozenset(range(1, 97))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TpuFamily:
+    """This says how the slices of one TPU generation are named, shaped and compiled for."""
+
     name: str
-    chip: str | None
+    """The name of a slice starts with this, as in v5litepod-16."""
+    aliases: tuple[str, ...] = ()
+    """The name of a slice may also start with one of these."""
     gke_accelerator: str
     pathways_name: str
     counted_per_chip: int
     """The number in a name such as v5p-128 counts cores for some families, and chips for others."""
     small_shapes: tuple[Topology, ...]
+    """These are the shapes that are not made of whole cubes of 4x4x4 chips."""
     most_cubes: int = 0
     compact_cubes: Container[int] = ()
-    """Cube counts whose counted name means the most compact shape. Any other means the most slender."""
+    """With these numbers of cubes, a name such as v5p-512 means the most compact shape. Otherwise it means the most
+    slender one."""
     any_axis_order: bool = False
     needs_placement_policy: bool = False
 
-
-FAMILIES = {
-    family.name: family
-    for family in (
-        TpuFamily(
-            "v4", "tpu-v4", "tpu-v4-podslice", "tpuv4", 2, _PARTS_OF_A_CUBE, 64, {4, 8, 12, 16, 32}, any_axis_order=True
-        ),
-        TpuFamily("v5litepod", "tpu-v5e", "tpu-v5-lite-podslice", "tpuv5e", 1, _PLANES),
-        TpuFamily("v5p", "tpu-v5p", "tpu-v5p-slice", "tpuv5", 2, _PARTS_OF_A_CUBE, 140, _UP_TO_96_CUBES | {108, 140}),
-        TpuFamily("v6e", "tpu-v6e", "tpu-v6e-slice", "tpuv6e", 1, ((1, 1), (2, 2), *_PLANES)),
-        *(
-            TpuFamily(
-                name,
-                chip,
-                name,
-                name,
-                2,
-                ((1, 1, 1), *_PARTS_OF_A_CUBE),
-                most_cubes,
-                _UP_TO_96_CUBES | {108, 128, 140, 144},
-                needs_placement_policy=True,
-            )
-            for name, chip, most_cubes in (("tpu7", None, 4), ("tpu7x", "tpu-7x", 144))
-        ),
-    )
-}
-FAMILY_ALIASES = {"v5e": "v5litepod", "v7x": "tpu7x"}
+    libtpu_name: str
+    """This is libtpu's name for the generation, as in the topology v5e:2x2."""
+    smallest_topology: str
+    """Flags are checked by compiling for a slice of this shape."""
+    libtpu_chip_config: str | None = None
+    """A model is compiled with this `chip_config_name`, where libtpu's default is not what a real slice uses."""
+    refuses_fused_all_gather: bool = False
+    """Recent versions of libtpu refuse to fuse an asynchronous all-gather for it. See xla_flags/refusals.py."""
 
 
 def topology_for(family: TpuFamily, size: str) -> Topology | None:
-    """The shape that `128` or `4x4x4` names in this family."""
+    """Return the shape that `128` or `4x4x4` names in this family, or None if there is no such slice."""
     numbers = tuple(int(number) for number in size.split("x"))
     if len(numbers) == 1:
-        chips, odd = divmod(numbers[0], family.counted_per_chip)
-        return None if odd else _counted_shape(family, chips)
+        chips, remainder = divmod(numbers[0], family.counted_per_chip)
+        if remainder:
+            return None
+        return _counted_shape(family, chips)
     ordered = tuple(sorted(numbers)) if family.any_axis_order else numbers
-    return numbers if numbers in family.small_shapes or ordered in _cube_shapes(family, prod(numbers)) else None
+    if numbers in family.small_shapes or ordered in _cube_shapes(family, prod(numbers)):
+        return numbers
+    return None
 
 
 def counts(family: TpuFamily) -> list[int]:
-    """Every number that makes a valid name."""
-    sizes = [*map(prod, family.small_shapes), *(cubes * _CUBE_SIDE**3 for cubes in range(1, family.most_cubes + 1))]
+    """Return every number that makes a valid name, such as 128 for v5p-128."""
+    sizes = [prod(shape) for shape in family.small_shapes]
+    sizes += [cubes * _CHIPS_IN_A_CUBE for cubes in range(1, family.most_cubes + 1)]
     return [chips * family.counted_per_chip for chips in sizes if _counted_shape(family, chips)]
 
 
 def _counted_shape(family: TpuFamily, chips: int) -> Topology | None:
-    shapes = [shape for shape in family.small_shapes if prod(shape) == chips] or _cube_shapes(family, chips)
-    if shapes and chips // _CUBE_SIDE**3 in family.compact_cubes:
+    shapes = [shape for shape in family.small_shapes if prod(shape) == chips]
+    if not shapes:
+        shapes = _cube_shapes(family, chips)
+    if not shapes:
+        return None
+    if chips // _CHIPS_IN_A_CUBE in family.compact_cubes:
         return min(shapes, key=lambda shape: (shape[-1], -shape[0]))
-    return shapes[0] if shapes else None
+    return shapes[0]
 
 
 def _cube_shapes(family: TpuFamily, chips: int) -> list[Topology]:
-    return _boxes(chips) if chips <= family.most_cubes * _CUBE_SIDE**3 else []
+    if chips > family.most_cubes * _CHIPS_IN_A_CUBE:
+        return []
+    return _boxes(chips)
 
 
 @cache
 def _boxes(chips: int) -> list[Topology]:
+    """Return the boxes of whole cubes that hold this many chips, the most slender first. Sides are in rising order."""
     sides = range(_CUBE_SIDE, _LONGEST_SIDE + 1, _CUBE_SIDE)
-    return [
-        (a, b, chips // (a * b))
-        for a in sides
-        for b in sides
-        if a <= b <= chips // (a * b) and chips % (a * b) == 0 and chips // (a * b) in sides
-    ]
+    boxes: list[Topology] = []
+    for shortest in sides:
+        for middle in sides:
+            longest, remainder = divmod(chips, shortest * middle)
+            if not remainder and shortest <= middle <= longest and longest in sides:
+                boxes.append((shortest, middle, longest))
+    return boxes

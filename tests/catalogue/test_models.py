@@ -124,7 +124,7 @@ def test_extending_meets_needs_and_mends_what_is_broken():
 def test_an_own_model_may_use_an_own_bundle():
     tables = {"mine": {"model_type": "default", "xla_flags": {"bundles": ["ours"]}}}
     models = with_own_models(tables, "mine.yaml", {}, {"ours": Bundle("ours", ("--xla_x=1",))})
-    assert models["mine"].edits == (Edit("add_bundle", "ours", "model mine"),)
+    assert models["mine"].edits == (Edit("add_bundle", "ours", "model mine", set_by="model"),)
 
 
 @pytest.mark.parametrize(

@@ -230,7 +230,8 @@ def test_the_builtin_model_is_compiled(cli, machine, accelerator, slices, topolo
         "ici": [1, devices, 1],
         "dcn": [slices, 1, 1],
     }
-    assert target == [topology, str(slices)]
+    chip_config = [options["chip_config_name"]] if "chip_config_name" in options else []
+    assert target == [topology, str(slices), *chip_config]
     assert (request["topology"], request["options"]) == (topology, {"num_slices": slices, **options})
 
 

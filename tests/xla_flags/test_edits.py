@@ -121,3 +121,16 @@ def test_edits_behave_as_on_a_dictionary(steps):
 )
 def test_compilers_complaints_are_recognised(line, kind, names):
     assert [(it.kind, it.names) for it in complaints(["noise", line])] == [(kind, names)]
+
+
+@pytest.mark.parametrize(("origin", "set_by", "warnings"), [("mine", "model", 0), ("model mine.yaml:3", "other", 1)])
+def test_only_a_model_may_override_its_own_bundle_in_silence(origin, set_by, warnings):
+    edits = [Edit("add_bundle", name, origin, set_by=set_by) for name in OWN]
+    assert len(resolve(edits, TPU, OWN).warnings) == warnings
+
+
+def test_a_flag_is_set_by_its_last_edit_and_a_list_by_all():
+    first = Edit("add", "--xla_a=1 --xla_disable_hlo_passes=a", "first", set_by="model")
+    second = Edit("add", "--xla_a=2 --xla_disable_hlo_passes=b", "second", set_by="flag_option")
+    expected = {"--xla_a=2": ("flag_option",), "--xla_disable_hlo_passes=a,b": ("model", "flag_option")}
+    assert resolve([first, second], Target("cpu")).set_by == expected

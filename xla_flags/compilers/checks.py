@@ -1,4 +1,7 @@
-"""Check flags with XLA or libtpu. Bad input raises FlagError; a check that cannot be made is a `not_checked` result."""
+"""Check flags with XLA or libtpu.
+
+Bad input raises FlagError. A check that cannot be made gives a result with the status `not_checked`.
+"""
 
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -14,9 +17,10 @@ from xla_flags.errors import FlagError
 from xla_flags.routing import Channel, variable_value
 
 TIME_LIMIT_S = 120.0
-"""For each compile. A search for the flags at fault makes a few dozen."""
+"""This limit is for each compile. A search for the flags at fault makes a few dozen."""
 
-_SMALLEST_TOPOLOGIES = {
+# Programs written for 0.1.0 call check_tpu with these names and no topology. A new chip does not belong here.
+_TOPOLOGIES_OF_0_1 = {
     "tpu-v4": "v4:2x2x1",
     "tpu-v5e": "v5e:2x2",
     "tpu-v5p": "v5p:2x2x1",
@@ -28,13 +32,18 @@ _SMALLEST_TOPOLOGIES = {
 def check_xla(
     platform: str, xla_flags: Iterable[str], *, python: str | Path | None = None, time_limit_s: float = TIME_LIMIT_S
 ) -> Result:
-    """XLA_FLAGS for cpu or gpu, by this Python's jaxlib or that of `python`. Each flag is one `--name=value`."""
+    """Check XLA_FLAGS for cpu or gpu, with the jaxlib of `python` or of this Python. A flag is one `--name=value`."""
     flags = _given("XLA_FLAGS", xla_flags)
-    method = "parsed, and compiled for cpu" if platform == "cpu" else f"parsed only, not compiled for {platform}"
+    if platform == "cpu":
+        target = "cpu"
+        method = "parsed, and compiled for cpu"
+    else:
+        target = "parse"
+        method = f"parsed only, not compiled for {platform}"
     try:
         if platform not in ("cpu", "gpu"):
             raise NotCheckedError(f"jaxlib checks flags for cpu and gpu, not for {platform}.")
-        return _check(flags, find_python(python), None, "cpu" if platform == "cpu" else "parse", method, time_limit_s)
+        return _check(flags, find_python(python), None, target, method, time_limit_s)
     except NotCheckedError as error:
         return _not_checked("jaxlib of unknown version", method, error)
 
@@ -44,16 +53,21 @@ def check_tpu(
     libtpu_flags: Iterable[str],
     xla_flags: Iterable[str] = (),
     *,
+    topology: str | None = None,
     libtpu: str | Path | None = None,
     python: str | Path | None = None,
     time_limit_s: float = TIME_LIMIT_S,
 ) -> Result:
-    """LIBTPU_INIT_ARGS and XLA_FLAGS for a generation such as tpu-v6e. `libtpu` is a choice for `find_libtpu`."""
+    """Check LIBTPU_INIT_ARGS and XLA_FLAGS for a generation such as tpu-v6e.
+
+    `topology` is libtpu's name for the slice to compile for, such as v6e:2x2. `libtpu` is a choice for `find_libtpu`.
+    """
+    topology = topology or _TOPOLOGIES_OF_0_1.get(generation)
     flags = _given("LIBTPU_INIT_ARGS", libtpu_flags) + _given("XLA_FLAGS", xla_flags)
     method = f"parsed, and compiled for {generation}"
     try:
-        if (topology := _SMALLEST_TOPOLOGIES.get(generation)) is None:
-            raise NotCheckedError(f"Flags can be checked for {', '.join(_SMALLEST_TOPOLOGIES)}, not for {generation}.")
+        if topology is None:
+            raise NotCheckedError(f"Flags can be checked for {', '.join(_TOPOLOGIES_OF_0_1)}, not for {generation}.")
         return _check(flags, find_python(python), find_libtpu(libtpu, python=python), topology, method, time_limit_s)
     except NotCheckedError as error:
         return _not_checked(f"libtpu {libtpu or 'of unknown version'}", method, error)
@@ -65,13 +79,15 @@ def _check(
     jaxlib = f"jaxlib {python.required('jaxlib').version}"
     name = f"{libtpu} with {jaxlib}" if libtpu else jaxlib
     key = (name, libtpu and stamp(libtpu.library), target, flags)
-    if known := recall(key, cached_result):
+    known = recall(key, cached_result)
+    if known:
         return known
     try:
         with started_compiler(python.executable, libtpu, target, time_limit_s) as compiler:
-            result = Result(name, method, *diagnose(compiler, flags))
+            findings, fix = diagnose(compiler, flags)
     except OSError as error:
         return _not_checked(name, method, f"The compiler could not be run: {error}")
+    result = Result(name, method, findings, fix)
     if all(finding.kind != "not_checked" for finding in result.findings):
         remember(key, asdict(result))
     return result

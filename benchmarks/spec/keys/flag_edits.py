@@ -11,7 +11,7 @@ from benchmarks.spec.keys.values import Words
 from runner.hardware.chips import Platform
 from runner.settings import Section
 from xla_flags import Bundle, Edit, FlagError
-from xla_flags.edits import Action
+from xla_flags.edits import Action, SetBy
 from xla_flags.parsing import parse_flags, parse_neuron_flags
 from xla_flags.routing import ROLES, Channel, Role
 from xla_flags.spelling import did_you_mean
@@ -60,6 +60,7 @@ OwnBundleOrItsFlags = Annotated[OwnBundle, BeforeValidator(_as_bundle, json_sche
 
 def option_edits(option: str, action: Action, values: Sequence[str], channel: Channel | None = None) -> Iterator[Edit]:
     """Yield the edits that an option such as `--add-xla-flag [ROLE:]FLAG` stands for."""
+    set_by: SetBy = "flag_option" if option == "--add-xla-flag" else "other"
     for value in values:
         role, text = _split_role(option, value)
         if not text.strip():
@@ -67,7 +68,7 @@ def option_edits(option: str, action: Action, values: Sequence[str], channel: Ch
         if action == "add" and not _flag_texts(text, channel):
             raise InputError(f"{option} {value}: it holds no flag.")
         for what in one_by_one(action, text, channel):
-            yield Edit(action, what, option, role, channel)
+            yield Edit(action, what, option, role, channel, set_by=set_by)
 
 
 def one_by_one(action: Action, what: str, channel: Channel | None) -> list[str]:

@@ -11,15 +11,19 @@ from .model import State, weight_shapes
 from .sharding import make_mesh, sharded_step
 
 
-def compile_for(config: Config, topology: str, slices: str = "1") -> int:
-    """`topology` is libtpu's name, such as v6e:4x4, or `cpu` for this process's own devices."""
+def compile_for(config: Config, topology: str, slices: str = "1", chip_config: str | None = None) -> int:
+    """Compile the step, print its memory, and return an exit status.
+
+    `topology` is libtpu's name, such as v6e:4x4, or `cpu` for this process's own devices. `chip_config` is libtpu's
+    `chip_config_name`, such as megacore.
+    """
     if topology == "cpu":  # one process stands for all the hosts
         devices = jax.devices()
         config = replace(config, ici=np.multiply(config.ici, config.dcn or 1).tolist(), dcn=None)
     else:
         options: dict[str, object] = {"num_slices": int(slices)}
-        if topology.startswith(("v4:", "v5p:")):
-            options["chip_config_name"] = "megacore"
+        if chip_config:
+            options["chip_config_name"] = chip_config
         if topology.endswith(":1x1"):
             options["chips_per_host_bounds"] = (1, 1, 1)
         devices = topologies.get_topology_desc(topology, "tpu", **options).devices

@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from runner import names
 from runner.errors import WorkloadError
 from runner.hardware import tpus
-from runner.hardware.accelerators import find_accelerator
+from runner.hardware.accelerators import find_accelerator, tpu_families
 
 
 def test_tpu_types_are_xpks():
     """The digest is of these facts for all 2,020 TPU names in xpk 1.16.0's system_characteristics.py."""
     rows = set()
-    for family in tpus.FAMILIES.values():
+    families = {family.name: family for family, _ in tpu_families().values()}
+    for family in families.values():
         boxes = itertools.product(range(4, 257, 4), repeat=3) if family.most_cubes else ()
         shapes = [*family.small_shapes, *(box for box in boxes if box[0] * box[1] * box[2] <= family.most_cubes * 64)]
         for size in [*map(str, tpus.counts(family)), *("x".join(map(str, shape)) for shape in shapes)]:
