@@ -11,8 +11,10 @@ from benchmarks.cli.base import FAILED, Command, print_json, say
 from benchmarks.cli.messages import Terminal
 from benchmarks.cli.options import json_option, store_option
 from benchmarks.errors import InputError
-from benchmarks.reports.terminal import comparison_lines, interval_cells, print_lines, print_table
-from benchmarks.runs.compare_runs import RunComparison, compare_runs
+from benchmarks.reports.sentences import difference_text
+from benchmarks.reports.short_reports import run_comparison_blocks
+from benchmarks.reports.terminal import print_blocks, print_lines, print_table
+from benchmarks.runs.compare_runs import compare_runs
 from benchmarks.runs.history import History, HistoryResult, accept_run
 from benchmarks.store.runs import Store
 from benchmarks.text import counted, figure
@@ -73,22 +75,7 @@ def compare(baseline: str, other: str, store: str | None, as_json: bool) -> None
     if as_json:
         print_json(result.as_json())
     else:
-        _print_comparison(result)
-
-
-def _print_comparison(result: RunComparison) -> None:
-    rows = []
-    details = []
-    for variant in result.variants:
-        comparison = variant.vs_baseline
-        if comparison is None:
-            continue
-        rows.append((variant.name, comparison.baseline, figure(variant.step_time_s), *interval_cells(comparison)))
-        details.append("")
-        details += comparison_lines(variant.name, comparison)
-    print_lines([f"Run {result.run} against {result.baseline_run}", ""])
-    print_table(("variant", "baseline", "step (s)", "ratio", "95% interval", "verdict"), rows, ("step (s)", "ratio"))
-    print_lines(details)
+        print_blocks(run_comparison_blocks(result))
 
 
 def _suggest_accepting(past: History, store: str | None) -> None:
@@ -125,7 +112,7 @@ def _findings(result: HistoryResult) -> Iterator[str]:
         yield ""
         yield str(point)
         for difference in point.differences:
-            yield f"  {difference.what}: {_shown(difference.baseline)} -> {_shown(difference.variant)}"
+            yield f"  {difference_text(difference)}"
         if not point.differences:
             yield f"  Nothing recorded differs from the run {point.previous_run}."
     if not result.change_points:
@@ -141,7 +128,3 @@ def _findings(result: HistoryResult) -> Iterator[str]:
         yield ""
         for sentence in result.regressions:
             yield f"Regression: {sentence}"
-
-
-def _shown(value: object) -> object:
-    return "(none)" if value is None else value

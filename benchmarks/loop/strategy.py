@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from benchmarks.listener import Listener
 from benchmarks.loop.conclusion import Conclusion, Statement
-from benchmarks.measure.objectives import Objective, health_lines, is_watched, objectives_of
+from benchmarks.measure.objectives import Objective, health_details, health_headline, is_watched, objectives_of
 from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.trials import Trial, in_rounds
 from benchmarks.spec.recipe import Settings
@@ -116,8 +116,6 @@ def without_outcome(trials: Iterable[Trial], outcomes: Outcomes) -> list[Trial]:
 
 def health_statements(summary: Summary, settings: Settings) -> list[Statement]:
     """Return the statement on a trial's health, or nothing if the trial has no goodput yet."""
-    lines = list(health_lines(summary, settings))
-    if not lines:
+    if summary.goodput is None:
         return []
-    details = tuple(line.lstrip() for line in lines[1:])
-    return [Statement(text=lines[0], items=details)]
+    return [Statement(text=health_headline(summary), items=tuple(health_details(summary, settings)))]

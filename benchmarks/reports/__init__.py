@@ -1,1 +1,1 @@
-"""Stored runs as pages, files and BigQuery rows."""
+"""This package shows stored runs: in the terminal, as pages and files, and as rows in BigQuery."""

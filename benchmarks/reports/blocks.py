@@ -1,26 +1,78 @@
-"""What a report is made of. All text in here is plain; each format escapes it in its own way."""
+"""This module defines the blocks of content that the terminal, Markdown and the page all draw.
 
-from collections.abc import Callable, Mapping, Sequence
+All text in a block is plain. Each format escapes it in its own way.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, Self
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
+class Column:
+    header: str
+    """Only the terminal keeps a line break in it."""
+    kind: Literal["text", "unbroken", "number", "code", "verdict"] = "text"
+    """A number is aligned right. The page does not wrap a number or unbroken text, and shows a verdict as a badge."""
+
+
+def number(header: str) -> Column:
+    """Return a column of numbers."""
+    return Column(header, "number")
+
+
+def code(header: str) -> Column:
+    """Return a column of flags, settings or other text that is shown as code."""
+    return Column(header, "code")
+
+
+Row = dict[Column, str | None]
+
+
+@dataclass(frozen=True)
 class Table:
-    headers: Sequence[str]
+    columns: Sequence[Column]
     rows: Sequence[Sequence[str | None]]
-    numbers: Sequence[str] = ()
-    """The headers of the columns that are aligned right."""
-    code: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, rows: Iterable[Row]) -> Self:
+        """Return a table with the columns in the order in which the rows first name them. A row may lack some."""
+        rows = list(rows)
+        all_cells: Row = {}
+        for row in rows:
+            all_cells |= row
+        columns = list(all_cells)
+        return cls(columns, [list(map(row.get, columns)) for row in rows])
 
     def filled(self) -> "Table":
-        """Without the columns that are empty throughout."""
-        kept = [index for index in range(len(self.headers)) if any(row[index] for row in self.rows)]
-        rows = [[row[index] for index in kept] for row in self.rows]
-        return Table([self.headers[index] for index in kept], rows, self.numbers, self.code)
+        """Return the table without the columns that are empty throughout."""
+        kept = []
+        for index in range(len(self.columns)):
+            if any(row[index] for row in self.rows):
+                kept.append(index)
+        rows = []
+        for row in self.rows:
+            rows.append([row[index] for index in kept])
+        return Table([self.columns[index] for index in kept], rows)
+
+
+@dataclass(frozen=True)
+class Note:
+    """A note is a sentence, with the details and the lines of a log that belong to it."""
+
+    text: str
+    details: Sequence[str] = ()
+    log_lines: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Notes:
+    """These notes belong together, so the terminal puts no blank line between them."""
+
+    notes: Sequence[Note]
 
 
 @dataclass(frozen=True)
@@ -30,15 +82,15 @@ class Code:
 
 @dataclass(frozen=True)
 class Chart:
-    """It is drawn, and its steps are read, only by a format that shows it."""
+    """A chart is drawn, and its steps are read, only by a format that shows it."""
 
     caption: str
     draw: Callable[["Figure"], None]
     key: Mapping[str, str] = field(default_factory=dict)
-    """Colours by label."""
+    """The colour of each label."""
 
 
-Block = str | Table | Code | Chart
+Block = str | Table | Notes | Code | Chart
 
 
 @dataclass(frozen=True)
@@ -49,10 +101,13 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
+    """A report holds all that is said about one run, in order."""
+
     recipe: str
     run: str
     ok: bool
     answer: str
+    """One sentence that can stand alone."""
     details: Sequence[str]
     cautions: Sequence[str]
     facts: Mapping[str, str]

@@ -1,40 +1,49 @@
-"""What a run's report says, in order."""
+"""This module chooses the parts of a run's full report, and their order."""
 
-import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import PurePath
 
 from benchmarks.reports import health, sections
-from benchmarks.reports.blocks import Block, Code, Report, Section, Table
-from benchmarks.reports.sentences import answer_of
+from benchmarks.reports.blocks import Block, Code, Column, Report, Section, Table, code
+from benchmarks.reports.failures import failures_by_cause
+from benchmarks.reports.opening import opening_sentences
 from benchmarks.runs.history import History, is_tracked
 from benchmarks.runs.read import result_of
 from benchmarks.runs.result import RunResult
 from benchmarks.store.records import RunRecord
 from benchmarks.store.runs import Store
 from benchmarks.text import figure
+from benchmarks.verdicts.trends import Trend
+
+_PROGRAM_NAMES = ("slicebench", "slicebench.py")
 
 
 def report_of(store: Store, run_id: str) -> Report:
+    """Return the report of a stored run. Its history is as it was when this run was the latest."""
     run = store.open(run_id)
-    record, result = run.record, result_of(run)
-    past = History(store, record.name, until=record) if is_tracked(record) else None
-    trends = [past.trends[it.name] for it in result.variants if it.step_time_s] if past else []
-    regressions = [f"Regression: {sentence}" for trend in trends if (sentence := trend.regression())]
+    record = run.record
+    variants = run.variants()
+    result = result_of(run)
+    trends = {}
+    if is_tracked(record):
+        trends = History(store, record.name, until=record).trends
+
     parts = {
-        "The effect of leaving each out": sections.ablation(result, record.margin),
-        "Timeline": health.timelines(result, run.variants()),
+        "The effect of leaving each out": sections.effects(result, record.margin),
+        "Timeline": health.timelines(result, variants),
         "Results": sections.results(result, record.margin),
-        "Failures": health.failures(result),
+        "Failures": failures_by_cause(result),
         "Step times": sections.traces(run, result),
         "Scaling": sections.scaling(result),
-        "What differs": sections.differences(result),
-        "History": sections.history(past, result),
+        "What differs": sections.differences(result, variants),
+        "History": sections.history(trends, result),
         "To reproduce": _reproduction(record, result),
     }
-    answer, *details = answer_of(result, record.experiment.kind if record.experiment else None)
+    all_sections = [Section(title, list(blocks)) for title, blocks in parts.items()]
+    answer, *details = opening_sentences(result)
+    regressions = list(_regressions(trends, result))
     return Report(
         recipe=record.name,
         run=record.id,
@@ -43,36 +52,61 @@ def report_of(store: Store, run_id: str) -> Report:
         details=details,
         cautions=[*regressions, *result.notes],
         facts=_facts(record, result),
-        sections=[Section(title, blocks) for title, part in parts.items() if (blocks := list(part))],
+        sections=[section for section in all_sections if section.blocks],
     )
 
 
 def command_of(words: Sequence[str]) -> str:
-    """From the words after `python`. The run's id is left out, since giving it again would resume the run."""
-    kept = [word for word, before in zip(words, ["", *words], strict=False) if "--run-id" not in (word, before)]
-    kept = [word for word in kept if not word.startswith("--run-id=")]
-    start = next(
-        (n for n, word in enumerate(kept[:2]) if re.fullmatch(r"slicebench(\.py)?", PurePath(word).name)), None
-    )
-    return shlex.join(["python", *kept] if start is None else ["slicebench", *kept[start + 1 :]])
+    """Return the command that starts the run anew, given the words that followed `python`.
+
+    The run's id is left out, since giving it again would resume the run.
+    """
+    kept = []
+    previous = ""
+    for word in words:
+        gives_run_id = word == "--run-id" or previous == "--run-id" or word.startswith("--run-id=")
+        if not gives_run_id:
+            kept.append(word)
+        previous = word
+    # The program is the first word, or the second after `-m`.
+    for position, word in enumerate(kept[:2]):
+        if PurePath(word).name in _PROGRAM_NAMES:
+            return shlex.join(["slicebench", *kept[position + 1 :]])
+    return shlex.join(["python", *kept])
+
+
+def _regressions(trends: Mapping[str, Trend], result: RunResult) -> Iterator[str]:
+    for variant in result.variants:
+        if variant.step_time_s and variant.name in trends:
+            sentence = trends[variant.name].regression()
+            if sentence:
+                yield f"Regression: {sentence}"
 
 
 def _facts(record: RunRecord, result: RunResult) -> dict[str, str]:
-    trials = [(variant, trial) for variant in result.variants for trial in variant.trials]
-    hours = sum(it.chips * trial.elapsed_s for it, trial in trials) / 3600
+    trials = 0
+    succeeded = 0
+    chip_hours = 0.0
+    for variant in result.variants:
+        trials += len(variant.trials)
+        succeeded += sum(trial.state == "succeeded" for trial in variant.trials)
+        chip_hours += variant.chips * sum(trial.elapsed_s for trial in variant.trials) / 3600
+    place = "one machine" if record.local else record.context
     return {
         "Started": datetime.fromtimestamp(record.created, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         "Accelerator": ", ".join(dict.fromkeys(variant.accelerator for variant in result.variants)),
-        "Ran on": "one machine" if record.local else record.context or "a cluster",
-        "Trials": f"{sum(trial.state == 'succeeded' for _, trial in trials):,} of {len(trials):,} succeeded",
-        "Chip-hours": (figure(hours, 3) or "") if hours >= 0.01 else "under 0.01",
+        "Ran on": place or "a cluster",
+        "Trials": f"{succeeded:,} of {trials:,} succeeded",
+        "Chip-hours": str(figure(chip_hours, 3)) if chip_hours >= 0.01 else "under 0.01",
     }
 
 
 def _reproduction(record: RunRecord, result: RunResult) -> Iterator[Block]:
     if record.command_line:
         yield Code(f"cd {shlex.quote(record.working_dir)}\n{command_of(record.command_line)}")
-    seen = {("slicebench", record.slicebench): None}
-    for trial in (trial for variant in result.variants for trial in variant.trials):
-        seen |= dict.fromkeys([*trial.versions.items(), *((f"{role} image", it) for role, it in trial.images.items())])
-    yield Table(("software", "version"), list(seen), code=["version"])
+    software = [("slicebench", record.slicebench)]
+    for variant in result.variants:
+        for trial in variant.trials:
+            software += trial.versions.items()
+            software += [(f"{role} image", digest) for role, digest in trial.images.items()]
+    yield Table([Column("software"), code("version")], list(dict.fromkeys(software)))

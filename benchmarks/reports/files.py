@@ -1,4 +1,4 @@
-"""Chooses the format of a report or an export, and writes it to a file."""
+"""This module chooses the format of a report or an export, and writes it to a file."""
 
 from collections.abc import Sequence
 from pathlib import Path

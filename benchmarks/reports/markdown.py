@@ -1,39 +1,61 @@
-"""A report as Markdown for a pull request: its words and tables, without the charts."""
+"""This module draws a report as Markdown for a pull request. It leaves out charts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from benchmarks.reports.blocks import Block, Code, Report, Table
+from benchmarks.reports.blocks import Block, Code, Column, Notes, Report, Table
 from benchmarks.text import printable
 
 MOST_CHARACTERS = 65_000
 """GitHub refuses a comment of more than 65,536."""
 _MOST_ROWS = 50
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^(?:[-+](?= )|#)")
-# These ignore backslashes: mentions, references to issues, links and emoji.
-_LIVE = re.compile(r"(?<!\w)@(?=\w)|#(?=\d)|:(?=//|\w+:)|(?<=www)\.")
+# GitHub acts on mentions, references to issues, links and emoji even after a backslash.
+_ACTIVE_TEXT = re.compile(r"(?<!\w)@(?=\w)|#(?=\d)|:(?=//|\w+:)|(?<=www)\.")
 
 
 def as_markdown(report: Report) -> str:
-    facts = " · ".join(f"{name}: {value}" for name, value in {"Run": report.run, **report.facts}.items())
-    parts = [f"### {_text(report.answer)}", _text(" ".join(report.details))]
-    parts += [*(f"> {_text(caution)}" for caution in report.cautions), f"<sub>{_text(facts)}</sub>"]
-    for section in report.sections:
-        if blocks := [text for block in section.blocks for text in _block(block)]:
-            parts += [f"#### {section.title}", *blocks]
-    kept, room = [], MOST_CHARACTERS
-    for part in filter(None, parts):
-        kept.append(part if len(part) < room else "(Too long for a comment. The HTML report has it.)")
-        room -= len(kept[-1]) + 2
+    """Return the report as Markdown that fits in a comment on GitHub."""
+    kept = []
+    room = MOST_CHARACTERS
+    for paragraph in _paragraphs(report):
+        if len(paragraph) < room:
+            kept.append(paragraph)
+        else:
+            kept.append("(Too long for a comment. The HTML report has it.)")
+        room -= len(kept[-1]) + len("\n\n")
     return "\n\n".join(kept) + "\n"
+
+
+def _paragraphs(report: Report) -> Iterator[str]:
+    yield f"### {_text(report.answer)}"
+    if report.details:
+        yield _text(" ".join(report.details))
+    for caution in report.cautions:
+        yield f"> {_text(caution)}"
+    facts = [f"{name}: {value}" for name, value in {"Run": report.run, **report.facts}.items()]
+    yield f"<sub>{_text(' · '.join(facts))}</sub>"
+    for section in report.sections:
+        paragraphs: list[str] = []
+        for block in section.blocks:
+            paragraphs.extend(_block(block))
+        if paragraphs:
+            yield f"#### {section.title}"
+            yield from paragraphs
 
 
 def _block(block: Block) -> Iterator[str]:
     if isinstance(block, str):
         yield _text(block)
     elif isinstance(block, Code):
-        fence = _fence(text := printable(block.text), 3)
-        yield f"{fence}text\n{text}\n{fence}"
+        yield _code_block(block.text)
+    elif isinstance(block, Notes):
+        for note in block.notes:
+            yield _text(note.text)
+            if note.details:
+                yield "\n".join(f"- {_text(detail)}" for detail in note.details)
+            if note.log_lines:
+                yield _code_block("\n".join(note.log_lines))
     elif isinstance(block, Table):
         yield _table(block.filled())
         if len(block.rows) > _MOST_ROWS:
@@ -41,22 +63,50 @@ def _block(block: Block) -> Iterator[str]:
 
 
 def _table(table: Table) -> str:
-    lines = [[_text(it) for it in table.headers], ["--:" if it in table.numbers else "---" for it in table.headers]]
+    lines = [
+        _table_line(_text(column.header) for column in table.columns),
+        _table_line("--:" if column.kind == "number" else "---" for column in table.columns),
+    ]
     for row in table.rows[:_MOST_ROWS]:
-        cells = zip(table.headers, row, strict=True)
-        lines.append([_code(cell) if cell and header in table.code else _text(cell or "") for header, cell in cells])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        lines.append(_table_line(map(_cell, table.columns, row)))
+    return "\n".join(lines)
+
+
+def _table_line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _cell(column: Column, text: str | None) -> str:
+    if not text:
+        return ""
+    if column.kind != "code":
+        return _text(text)
+    lines = [line for line in printable(text).splitlines() if line.strip()]
+    return "<br>".join(map(_code_in_a_cell, lines))
 
 
 def _text(text: str) -> str:
-    escaped = _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
-    return _LIVE.sub(r"\g<0>&#8203;", escaped)
+    """Return the text on one line, such that GitHub shows it as it is and does not act on it."""
+    one_line = " ".join(printable(text).split())
+    escaped = _MARKUP.sub(r"\\\g<0>", one_line)
+    return _ACTIVE_TEXT.sub(r"\g<0>&#8203;", escaped)  # That is a space of no width.
 
 
-def _code(text: str) -> str:
-    lines = (line.replace("|", r"\|") for line in printable(text).splitlines() if line.strip())
-    return "<br>".join(f"{_fence(line, 1)} {line} {_fence(line, 1)}" if "`" in line else f"`{line}`" for line in lines)
+def _code_in_a_cell(line: str) -> str:
+    line = line.replace("|", r"\|")
+    if "`" not in line:
+        return f"`{line}`"
+    fence = _fence(line, shortest=1)
+    return f"{fence} {line} {fence}"
 
 
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+def _code_block(text: str) -> str:
+    text = printable(text)
+    fence = _fence(text, shortest=3)
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def _fence(text: str, shortest: int) -> str:
+    """Return a run of backticks that is longer than any in the text."""
+    longest_in_text = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(shortest, longest_in_text + 1)

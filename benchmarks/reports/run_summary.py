@@ -1,4 +1,4 @@
-"""A trial as a row of `run_summary`, the table that MaxText's benchmarks write.
+"""This module turns a trial into a row of `run_summary`, the table that MaxText's benchmarks write.
 
 The names and types are those of benchmarks/benchmark_db_writer/schema in AI-Hypercomputer/maxtext (5505348).
 """
@@ -27,14 +27,24 @@ _NAMES_BY_TYPE = {
     "BOOL": "result_success is_run_externally_visible",
     "TIMESTAMP": "start_time end_time update_timestamp",
 }
-COLUMNS = {name: kind for kind, names in _NAMES_BY_TYPE.items() for name in names.split()}
 _OTHER_METRICS = {"state", "round", "restarts", "preemptions", "goodput", "loss", "time_to_first_step_s"}
 
 Row = dict[str, Any]
 
 
+def _types_by_name() -> dict[str, str]:
+    types = {}
+    for column_type, names in _NAMES_BY_TYPE.items():
+        for name in names.split():
+            types[name] = column_type
+    return types
+
+
+COLUMNS = _types_by_name()
+
+
 def rows_of(run: StoredRun) -> Iterator[Row]:
-    """One for each finished trial. Stored variants hold references to secrets, so no row can hold their values."""
+    """Yield a row for each finished trial. Stored variants only refer to secrets, so no row can hold one."""
     for side in RunState(run).sides().values():
         for trial in side.trials:
             yield {
@@ -47,13 +57,17 @@ def rows_of(run: StoredRun) -> Iterator[Row]:
 
 def _identity(record: RunRecord, variant: Variant, trial: Summary) -> Row:
     settings = variant.settings
-    own = {"framework": variant_framework(variant), "recipe": record.name, "variant": variant.name}
-    own["workload"] = trial.workload or ""
+    our_columns = {
+        "framework": variant_framework(variant),
+        "recipe": record.name,
+        "variant": variant.name,
+        "workload": trial.workload or "",
+    }
     # The time tells apart runs that have one id in two stores.
     key = json.dumps(["slicebench", record.id, record.created, variant.name, trial.round, trial.retry])
     return {
-        **own,
-        "configs_other": json.dumps(own),  # for a table that lacks those columns
+        **our_columns,
+        "configs_other": json.dumps(our_columns),  # for a table that lacks those columns
         "run_id": str(uuid.uuid5(uuid.NAMESPACE_URL, key)),
         "experiment_id": record.id,
         "model_id": trainer_of(variant).describe(variant).architecture or settings.model or record.name,
@@ -73,15 +87,19 @@ def _identity(record: RunRecord, variant: Variant, trial: Summary) -> Row:
 
 
 def variant_framework(variant: Variant) -> str:
-    """A query for Pathways' figures must not find a stand-in's."""
+    """Return the framework to export. A query for Pathways' figures must not find those of a stand-in."""
     return "stand-in" if variant.stand_in else variant.settings.framework
 
 
 def _hardware(variant: Variant) -> Row:
-    accelerator, slices = variant.accelerator, variant.settings.slices
-    family = accelerator.generation or accelerator.name.partition("-")[0]
+    accelerator = variant.accelerator
+    slices = variant.settings.slices
+    if accelerator.chip and accelerator.platform != "tpu":
+        hardware_id = accelerator.chip.name
+    else:
+        hardware_id = accelerator.generation or accelerator.name.partition("-")[0]
     return {
-        "hardware_id": accelerator.chip.name if accelerator.chip and accelerator.platform != "tpu" else family,
+        "hardware_id": hardware_id,
         "hardware_num_chips": variant.chips,
         "hardware_num_nodes": accelerator.hosts * slices,
         "hardware_num_slices": slices,
@@ -106,24 +124,32 @@ def _configs(variant: Variant, trial: Summary) -> Row:
 
 
 def _metrics(variant: Variant, trial: Summary) -> Row:
-    per_chip, succeeded = variant.accelerator.devices_per_chip, trial.state == "succeeded"
-    measured = {
-        "metrics_step_time": trial.step_time_s,
-        "metrics_mfu": trial.mfu,
-        "metrics_tokens_per_second": trial.tokens_per_s_per_chip and trial.tokens_per_s_per_chip / per_chip,
-        "metrics_tflops_per_second": trial.tflops_per_chip and trial.tflops_per_chip / per_chip,
-    }
+    # Queries written for MaxText's rows, which all succeeded, would average in a failed trial's figures.
+    if trial.state == "succeeded":
+        outcome: Row = {
+            "metrics_step_time": trial.step_time_s,
+            "metrics_mfu": trial.mfu,
+            "metrics_tokens_per_second": _per_device(trial.tokens_per_s_per_chip, variant),
+            "metrics_tflops_per_second": _per_device(trial.tflops_per_chip, variant),
+            "result_success": True,
+            "result_error": None,
+        }
+    else:
+        outcome = {"result_success": False, "result_error": trial.cause.message if trial.cause else trial.state}
     return {
-        # Queries written for MaxText's rows, which all succeeded, would average in a failed trial's figures.
-        **(measured if succeeded else {}),
-        "result_success": succeeded,
-        "result_error": None if succeeded else trial.cause.message if trial.cause else trial.state,
+        **outcome,
         "metrics_num_steps": trial.steps,
         "metrics_e2e_time": trial.elapsed_s or None,
         "metrics_other": trial.model_dump_json(include=_OTHER_METRICS),
         "start_time": _timestamp(trial.started),
         "end_time": _timestamp(trial.ended),
     }
+
+
+def _per_device(per_chip: float | None, variant: Variant) -> float | None:
+    if per_chip is None:
+        return None
+    return per_chip / variant.accelerator.devices_per_chip
 
 
 def _timestamp(at: float | None) -> str | None:

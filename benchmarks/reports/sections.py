@@ -1,191 +1,240 @@
-"""The parts of a report on speed. Each gives nothing where the run does not call for it."""
+"""This module builds the parts of a report on speed. A part yields nothing if the run does not call for it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from benchmarks.measure.outcomes import begun_trials
 from benchmarks.planning.matrix import cell_name, label
 from benchmarks.reports import charts
-from benchmarks.reports.blocks import Block, Chart, Table
-from benchmarks.reports.sentences import interval, percent
-from benchmarks.runs.history import History
+from benchmarks.reports.blocks import Block, Chart, Column, Row, Table, code, number
+from benchmarks.reports.sentences import difference_text, percent, percent_interval, value_text
+from benchmarks.reports.tables import (
+    CHANGE,
+    INTERVAL,
+    STEP_TIME,
+    TOKENS,
+    VARIANT,
+    VERDICT,
+    estimates_table,
+    variants_with_changes,
+)
 from benchmarks.runs.result import RunResult, VariantResult
+from benchmarks.spec.variant import Variant
 from benchmarks.store.runs import StoredRun
 from benchmarks.text import figure
+from benchmarks.verdicts.trends import Trend
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_RATIOS, _MOST_PANELS, _MOST_TRACES_IN_A_PANEL = 40, 12, 5
+_MOST_RATIOS = 40
+_MOST_PANELS = 12
+_MOST_TRACES_IN_A_PANEL = 5
+_IN_VARIANTS = Column("in")
 
 
 def results(result: RunResult, margin: float) -> Iterator[Block]:
-    compared = ((it.name, it.vs_baseline) for it in result.variants if it.vs_baseline)
-    effects = [charts.Effect(name, vs.ratio, vs.ci95, vs.verdict) for name, vs in compared if vs.ratio]
-    if effects and "effects" not in result.findings:
-        yield _ratio_chart(effects, margin)
-    figures = ("trials", "step (s)", "expected (s)", "ideal (s)", "tokens/s /chip", "TFLOP/s /chip", "MFU", "change")
-    headers = ("variant", *figures, "95% interval", "verdict", "against")
-    baselines = {it.vs_baseline.baseline for it in result.variants if it.vs_baseline}
-    yield Table(headers, [_row(it, it.name in baselines, len(baselines) > 1) for it in result.variants], figures)
-    if any(variant.expected_step_time_s for variant in result.variants):
+    """Yield the variants' ratios and figures, and their estimates if there are any."""
+    ratios = []
+    for variant in result.variants:
+        comparison = variant.vs_baseline
+        if comparison and comparison.ratio:
+            ratios.append(charts.Ratio(variant.name, comparison.ratio, comparison.ci95, comparison.verdict))
+    if ratios and not result.effects:  # The part on the effects has the same chart.
+        yield _ratio_chart(ratios, margin)
+    yield variants_with_changes(result.variants)
+    estimates = estimates_table(result.variants)
+    if estimates.rows:
+        yield estimates
         yield "The expected and ideal step times are estimates on paper, not measurements."
 
 
-def ablation(result: RunResult, margin: float) -> Iterator[Block]:
-    effects = result.findings.get("effects", ())
-    drawn = [charts.Effect(it["variant"], it["ratio"], it["ci95"], it["verdict"]) for it in effects if it["ratio"]]
-    if drawn:
-        yield _ratio_chart(drawn, margin)
-    several = len({it["baseline"] for it in effects}) > 1
-    rows = [
-        (
-            it["left_out"],
-            it["baseline"] if several else None,
-            percent(it["ratio"]),
-            interval(*it["ci95"]),
-            "breaks the run" if it["breaks"] else "mends the run" if it["mends"] else it["verdict"],
-            ", ".join(
-                ["loss departs"] * it["loss_departs"] + ["fails at times"] * bool(it["failed_trials"] and it["ratio"])
-            ),
+def effects(result: RunResult, margin: float) -> Iterator[Block]:
+    """Yield the effect of each flag or bundle that the run left out."""
+    has_several_baselines = len({effect.baseline for effect in result.effects}) > 1
+    ratios = []
+    rows: list[Row] = []
+    for effect in result.effects:
+        if effect.ratio:
+            ratios.append(charts.Ratio(effect.variant, effect.ratio, effect.ci95, effect.verdict))
+        rows.append(
+            {
+                code("without"): effect.left_out,
+                Column("from"): effect.baseline if has_several_baselines else None,
+                CHANGE: percent(effect.ratio),
+                INTERVAL: percent_interval(*effect.ci95),
+                VERDICT: effect.outcome,
+                Column("note"): ", ".join(effect.cautions),
+            }
         )
-        for it in effects
-    ]
+    if ratios:
+        yield _ratio_chart(ratios, margin)
     if rows:
-        yield Table(("without", "from", "change", "95% interval", "verdict", "note"), rows, ["change"], ["without"])
+        yield Table.of(rows)
 
 
-def traces(run: StoredRun, result: RunResult) -> Iterator[Block]:
-    names = [it.name for it in result.variants if any(trial.steps for trial in it.trials)]
-    if names:
-        caption = "A line for each trial; a triangle is above the scale. Where steps are many, a band holds them all."
-        if len(names) > _MOST_PANELS or any(len(it.trials) > _MOST_TRACES_IN_A_PANEL for it in result.variants):
-            caption += f" At most {_MOST_PANELS} variants and {_MOST_TRACES_IN_A_PANEL} trials of each are drawn."
-        key = {"timed steps": charts.BLUE, "warm-up and profiled steps, which are left out": charts.AMBER}
-        yield Chart(caption, partial(_draw_traces, run=run, names=names[:_MOST_PANELS]), key)
-
-
-def scaling(result: RunResult) -> Iterator[Block]:
-    groups: defaultdict[str, dict[int, VariantResult]] = defaultdict(dict)
-    for it in result.variants:
-        if isinstance(slices := it.settings.get("slices"), int) and it.step_time_s:
-            others = {axis: value for axis, value in it.settings.items() if axis != "slices"}
-            groups[(cell_name(others) or result.recipe) + " (stand-in)" * it.stand_in][slices] = it
-    lines = {name: dict(sorted(group.items())) for name, group in groups.items() if len(group) > 1}
-    if not lines:
-        return
-    has_tokens = all(it.tokens_per_s_per_chip for line in lines.values() for it in line.values())
-    field, unit = ("tokens_per_s_per_chip", "tokens/s /chip") if has_tokens else ("step_time_s", "step (s)")
-    values = {name: {slices: getattr(it, field) for slices, it in line.items()} for name, line in lines.items()}
-    drawn = dict(list(values.items())[: len(charts.SERIES)])
-    caption = "A level line is perfect scaling." if has_tokens else "Tokens are unknown, so efficiency is too."
-    yield Chart(caption, partial(charts.scaling, lines=drawn, unit=unit), dict(zip(drawn, charts.SERIES, strict=False)))
-    rows = [
-        (
-            name,
-            str(slices),
-            f"{lines[name][slices].chips:,}",
-            figure(value),
-            f"{value / line[min(line)]:.1%}" * has_tokens,
-        )
-        for name, line in values.items()
-        for slices, value in line.items()
-    ]
-    numbers = ("slices", "chips", unit, "efficiency")
-    yield Table(("", *numbers), rows, numbers)
-
-
-def differences(result: RunResult) -> Iterator[Block]:
-    names = [variant.name for variant in result.variants]
-    holders: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-    for variant in result.variants:
-        for role, flags in variant.flags.items():
-            for flag in flags:
-                holders[flag, role][variant.name] = None
-    rows = [(*place, _among(having, names)) for place, having in sorted(holders.items()) if len(having) < len(names)]
-    if rows and "effects" not in result.findings:  # an ablation's names say it all
-        yield Table(("flag", "role", "in"), rows, code=["flag"])
-    others: defaultdict[tuple[str, str, str], dict[str, None]] = defaultdict(dict)
-    for variant in result.variants:
-        for it in variant.vs_baseline.differences if variant.vs_baseline else ():
-            if it.what not in variant.settings and " flag " not in it.what:
-                others[it.what, _value(it.baseline), _value(it.variant)][variant.name] = None
-    if others:
-        rows_of_others = [(*what, "; ".join(having)) for what, having in others.items()]
-        yield Table(("setting", "baseline", "variant", "in"), rows_of_others, code=("setting", "baseline", "variant"))
-
-
-def history(past: History | None, result: RunResult) -> Iterator[Block]:
-    names = [variant.name for variant in result.variants]
-    trends = [trend for name, trend in past.trends.items() if name in names and len(trend.points) > 1] if past else []
-    if not trends:
-        return
-    trends.sort(key=lambda trend: len(trend.levels) == 1)
-    caption = "Chip time for the same work in each run up to this one, against the first level. Dates are in UTC."
-    key = {"a run": charts.BLUE, "a level": charts.INK}
-    yield Chart(caption, partial(charts.history, trends=trends[:_MOST_PANELS]), key)
-    rows = [
-        (
-            point.run,
-            point.variant if len(names) > 1 else None,
-            percent(point.ratio),
-            "\n".join(f"{it.what}: {_value(it.baseline)} → {_value(it.variant)}" for it in point.differences)
-            or "nothing that is recorded",
-        )
-        for trend in trends
-        for point in trend.change_points()
-    ]
-    headers = ("run", "variant", "shift", "what differed")
-    yield Table(headers, rows, ["shift"], ["what differed"]) if rows else "There has been no lasting shift."
-    yield from (note for trend in trends for note in trend.notes())
-
-
-def _ratio_chart(effects: list[charts.Effect], margin: float) -> Chart:
+def _ratio_chart(ratios: Sequence[charts.Ratio], margin: float) -> Chart:
     caption = (
         f"Bars are 95% intervals, corrected for the number of comparisons. The band is the ±{margin * 100:g}% margin."
     )
-    if len(effects) > _MOST_RATIOS:
-        effects = sorted(effects, key=lambda it: -abs(it.ratio - 1))[:_MOST_RATIOS]
+    if len(ratios) > _MOST_RATIOS:
+        ratios = sorted(ratios, key=lambda row: -abs(row.ratio - 1))[:_MOST_RATIOS]
         caption += f" The {_MOST_RATIOS} largest differences are drawn."
-    return Chart(caption, partial(charts.ratios, effects=effects, margin=margin))
+    return Chart(caption, partial(charts.ratios, rows=ratios, margin=margin))
 
 
-def _row(variant: VariantResult, is_baseline: bool, name_baseline: bool) -> list[str | None]:
-    succeeded, versus = sum(trial.state == "succeeded" for trial in variant.trials), variant.vs_baseline
-    verdict = f"{versus.verdict}{', loss departs' * versus.loss_departs}" if versus else "baseline" * is_baseline
-    return [
-        variant.name,
-        f"{succeeded}/{len(variant.trials)}",
-        figure(variant.step_time_s),
-        figure(variant.expected_step_time_s, 3),
-        figure(variant.ideal_step_time_s, 3),
-        figure(variant.tokens_per_s_per_chip),
-        figure(variant.tflops_per_chip, 3),
-        f"{variant.mfu:.1%}" if variant.mfu else None,
-        percent(versus.ratio) if versus else None,
-        interval(*versus.ci95) if versus else None,
-        verdict if succeeded or not variant.trials else variant.trials[0].state,
-        versus.baseline if versus and name_baseline else None,
-    ]
+def traces(run: StoredRun, result: RunResult) -> Iterator[Block]:
+    """Yield the chart of the time that each step took."""
+    names = []
+    for variant in result.variants:
+        if any(trial.steps for trial in variant.trials):
+            names.append(variant.name)
+    if not names:
+        return
+    caption = "A line for each trial; a triangle is above the scale. Where steps are many, a band holds them all."
+    most_trials = max(len(variant.trials) for variant in result.variants)
+    if len(names) > _MOST_PANELS or most_trials > _MOST_TRACES_IN_A_PANEL:
+        caption += f" At most {_MOST_PANELS} variants and {_MOST_TRACES_IN_A_PANEL} trials of each are drawn."
+    key = {"timed steps": charts.BLUE, "warm-up and profiled steps, which are left out": charts.AMBER}
+    yield Chart(caption, partial(_draw_traces, run=run, names=names[:_MOST_PANELS]), key)
 
 
-def _draw_traces(figure: "Figure", run: StoredRun, names: list[str]) -> None:
-    from benchmarks.reports.traces import Trace
+def _draw_traces(figure: "Figure", run: StoredRun, names: Sequence[str]) -> None:
+    from benchmarks.reports.traces import Trace  # It needs NumPy, which only a drawn chart should load.
 
-    traces: dict[str, list[Trace]] = {name: [] for name in names}
+    by_variant: dict[str, list[Trace]] = {name: [] for name in names}
     for (name, _), trial in sorted(begun_trials(run, run.variants()).items()):
-        if name in traces and len(traces[name]) < _MOST_TRACES_IN_A_PANEL:
-            traces[name].append(Trace.read(trial.variant, run.trial(trial.id)))
-    charts.traces(figure, traces)
+        if name in by_variant and len(by_variant[name]) < _MOST_TRACES_IN_A_PANEL:
+            by_variant[name].append(Trace.read(trial.variant, run.trial(trial.id)))
+    charts.traces(figure, by_variant)
 
 
-def _among(having: dict[str, None], names: list[str]) -> str:
-    if len(having) > len(names) / 2:
-        return f"all but {'; '.join(name for name in names if name not in having)}"
-    return "; ".join(having)
+def scaling(result: RunResult) -> Iterator[Block]:
+    """Yield the throughput of each chip along the axis `slices`, or the step time where tokens are unknown."""
+    series = _series_along_slices(result)
+    if not series:
+        return
+    variants: list[VariantResult] = []
+    for by_slices in series.values():
+        variants.extend(by_slices.values())
+    has_tokens = all(variant.tokens_per_s_per_chip for variant in variants)
+    column = TOKENS if has_tokens else STEP_TIME
+
+    lines = []
+    rows: list[Row] = []
+    for name, by_slices in series.items():
+        line: dict[int, float] = {}
+        for slices, variant in by_slices.items():
+            value = variant.tokens_per_s_per_chip if has_tokens else variant.step_time_s
+            assert value
+            line[slices] = value
+            at_fewest_slices = line[min(line)]
+            rows.append(
+                {
+                    Column(""): name,
+                    number("slices"): str(slices),
+                    number("chips"): f"{variant.chips:,}",
+                    column: figure(value),
+                    number("efficiency"): f"{value / at_fewest_slices:.1%}" if has_tokens else None,
+                }
+            )
+        lines.append(line)
+
+    caption = "A level line is perfect scaling." if has_tokens else "Tokens are unknown, so efficiency is too."
+    key = dict(zip(series, charts.SERIES, strict=False))
+    unit = column.header.replace("\n", " ")
+    yield Chart(caption, partial(charts.scaling, lines=lines[: len(key)], unit=unit), key)
+    yield Table.of(rows)
 
 
-def _value(value: object) -> str:
-    return "(none)" if value is None else label(value)
+def _series_along_slices(result: RunResult) -> dict[str, dict[int, VariantResult]]:
+    """Return each group of two or more measured variants that differ only in their slices, in rising order."""
+    groups: defaultdict[str, dict[int, VariantResult]] = defaultdict(dict)
+    for variant in result.variants:
+        other_axes = dict(variant.settings)
+        slices = other_axes.pop("slices", None)
+        if not (isinstance(slices, int) and variant.step_time_s):
+            continue
+        name = cell_name(other_axes) or result.recipe
+        if variant.stand_in:
+            name += " (stand-in)"
+        groups[name][slices] = variant
+    return {name: dict(sorted(group.items())) for name, group in groups.items() if len(group) > 1}
+
+
+def differences(result: RunResult, variants: Mapping[str, Variant]) -> Iterator[Block]:
+    """Yield the flags and the settings that are not the same in all variants."""
+    flags = Table.of(_flag_rows(result))
+    if flags.rows and not result.effects:  # Where flags were left out, the variants' names already say which.
+        yield flags
+    settings = Table.of(_setting_rows(result, variants.values()))
+    if settings.rows:
+        yield settings
+
+
+def _flag_rows(result: RunResult) -> Iterator[Row]:
+    all_names = [variant.name for variant in result.variants]
+    names_by_flag: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for variant in result.variants:
+        for role, flags in variant.flags.items():
+            for flag in set(flags):
+                names_by_flag[flag, role].append(variant.name)
+    for (flag, role), names in sorted(names_by_flag.items()):
+        if len(names) < len(all_names):
+            yield {code("flag"): flag, Column("role"): role, _IN_VARIANTS: _some_of(names, all_names)}
+
+
+def _some_of(names: Collection[str], all_names: Sequence[str]) -> str:
+    """Return the names or, if that is shorter, the names that are not among them."""
+    if len(names) <= len(all_names) / 2:
+        return "; ".join(names)
+    others = [name for name in all_names if name not in names]
+    return f"all but {'; '.join(others)}"
+
+
+def _setting_rows(result: RunResult, variants: Iterable[Variant]) -> Iterator[Row]:
+    """Yield each difference from a baseline, apart from flags and the matrix's axes."""
+    flag_facts: set[str] = set()
+    for stored in variants:
+        flag_facts.update(stored.flag_facts())
+    names_by_difference: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for variant in result.variants:
+        if variant.vs_baseline is None:
+            continue
+        for difference in variant.vs_baseline.differences:
+            if difference.what not in variant.settings and difference.what not in flag_facts:
+                before = value_text(difference.baseline, label)
+                after = value_text(difference.variant, label)
+                names_by_difference[difference.what, before, after].append(variant.name)
+    for (what, before, after), names in names_by_difference.items():
+        yield {code("setting"): what, code("baseline"): before, code("variant"): after, _IN_VARIANTS: "; ".join(names)}
+
+
+def history(all_trends: Mapping[str, Trend], result: RunResult) -> Iterator[Block]:
+    """Yield the costs of the run's variants in earlier runs, and where they shifted."""
+    names = {variant.name for variant in result.variants}
+    trends = [trend for name, trend in all_trends.items() if name in names and len(trend.points) > 1]
+    if not trends:
+        return
+    trends.sort(key=lambda trend: len(trend.levels) == 1)  # Those with a shift come first.
+    caption = "Chip time for the same work in each run up to this one, against the first level. Dates are in UTC."
+    key = {"a run": charts.BLUE, "a level": charts.INK}
+    yield Chart(caption, partial(charts.history, trends=trends[:_MOST_PANELS]), key)
+
+    rows: list[Row] = []
+    for trend in trends:
+        for point in trend.change_points():
+            changes = [difference_text(difference, label) for difference in point.differences]
+            rows.append(
+                {
+                    Column("run", "unbroken"): point.run,
+                    VARIANT: point.variant if len(names) > 1 else None,
+                    number("shift"): percent(point.ratio),
+                    code("what differed"): "\n".join(changes) or "nothing that is recorded",
+                }
+            )
+    yield Table.of(rows) if rows else "There has been no lasting shift."
+    for trend in trends:
+        yield from trend.notes()

@@ -1,4 +1,4 @@
-"""A trial's step times, thinned as they are read, so that any number of steps takes the same memory."""
+"""This module thins a trial's step times as it reads them, so that any number of steps takes the same memory."""
 
 from collections import Counter
 from collections.abc import Container
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Steps
@@ -17,16 +18,22 @@ MOST_POINTS = 400
 
 @dataclass
 class Bucket:
-    """The least and the most are kept, so that one slow step in a million still shows."""
+    """A bucket sums up neighbouring steps. It keeps the extremes, so that one slow step in a million still shows."""
 
     least: float
     most: float
     total: float
     count: int
 
+    @property
+    def mean(self) -> float:
+        return self.total / self.count
+
     def add(self, other: "Bucket") -> None:
-        self.least, self.most = min(self.least, other.least), max(self.most, other.most)
-        self.total, self.count = self.total + other.total, self.count + other.count
+        self.least = min(self.least, other.least)
+        self.most = max(self.most, other.most)
+        self.total += other.total
+        self.count += other.count
 
 
 class Trace:
@@ -35,8 +42,10 @@ class Trace:
         self.buckets: dict[int, Bucket] = {}
         """The timed steps, by their number divided by `width`."""
         self.untimed: list[tuple[int, float]] = []
-        """The first of the steps that are left out of the step time."""
-        self._warmup_steps, self._untimed, self._seen = warmup_steps, untimed, Counter[int]()
+        """The number and the seconds of the first steps that are left out of the step time."""
+        self._warmup_steps = warmup_steps
+        self._untimed_numbers = untimed
+        self._seen_by_attempt = Counter[int]()
 
     @classmethod
     def read(cls, variant: Variant, stored: StoredTrial) -> Self:
@@ -47,29 +56,39 @@ class Trace:
         return trace
 
     def add(self, steps: Steps) -> None:
-        numbers, seconds = np.array(steps.step, dtype=float), np.array(steps.seconds, dtype=float)
-        is_untimed = np.arange(len(numbers)) < self._warmup_steps - self._seen[steps.attempt]
-        self._seen[steps.attempt] += len(numbers)
-        if self._untimed:
-            is_untimed |= np.array([number in self._untimed for number in steps.step], dtype=bool)
+        numbers = np.array(steps.step, dtype=float)
+        seconds = np.array(steps.seconds, dtype=float)
+        warmup_left = self._warmup_steps - self._seen_by_attempt[steps.attempt]
+        self._seen_by_attempt[steps.attempt] += len(numbers)
+        is_untimed = np.arange(len(numbers)) < warmup_left
+        if self._untimed_numbers:
+            is_untimed |= np.array([number in self._untimed_numbers for number in steps.step], dtype=bool)
         is_usable = np.isfinite(seconds) & (seconds > 0)
-        rows = np.flatnonzero(is_untimed & is_usable)[: MOST_POINTS - len(self.untimed)]
-        self.untimed += [(steps.step[row], steps.seconds[row]) for row in rows]
-        numbers, seconds = numbers[is_usable & ~is_untimed], seconds[is_usable & ~is_untimed]
-        if not len(numbers):
-            return
+
+        room = MOST_POINTS - len(self.untimed)
+        for row in np.flatnonzero(is_usable & is_untimed)[:room]:
+            self.untimed.append((steps.step[row], steps.seconds[row]))
+        is_timed = is_usable & ~is_untimed
+        if is_timed.any():
+            self._add_timed(numbers[is_timed], seconds[is_timed])
+
+    def _add_timed(self, numbers: NDArray[np.float64], seconds: NDArray[np.float64]) -> None:
         while len({*self.buckets, *np.unique(numbers // self.width).tolist()}) > MOST_POINTS:
-            self._halve()
+            self._double_width()
         keys = numbers // self.width
         starts = np.flatnonzero(np.diff(keys, prepend=np.nan) != 0)
         for key, part in zip(keys[starts], np.split(seconds, starts[1:]), strict=True):
             self._put(int(key), Bucket(float(part.min()), float(part.max()), float(part.sum()), len(part)))
 
-    def _halve(self) -> None:
-        narrow, self.buckets, self.width = self.buckets, {}, self.width * 2
-        for key, bucket in narrow.items():
+    def _double_width(self) -> None:
+        narrow_buckets = self.buckets
+        self.buckets = {}
+        self.width *= 2
+        for key, bucket in narrow_buckets.items():
             self._put(key // 2, bucket)
 
     def _put(self, key: int, bucket: Bucket) -> None:
-        if self.buckets.setdefault(key, bucket) is not bucket:
+        if key in self.buckets:
             self.buckets[key].add(bucket)
+        else:
+            self.buckets[key] = bucket

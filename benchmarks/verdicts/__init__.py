@@ -1,1 +1,1 @@
-"""Compare trials with each other, and runs over time."""
+"""This package compares trials with each other, within a run and across runs."""

@@ -1,27 +1,30 @@
-"""Is one side faster? The trial is the unit, since the steps within one are not independent.
+"""This module gives the ratio of two sides' costs, its confidence interval, and the verdict that follows.
 
-Costs are compared as logarithms, paired by round so that drift cancels, with Student's t. Each comparison uses only
-its own trials: pooling would let a steady variant lend its confidence to an erratic one.
+Each trial counts as one observation, because the steps within a trial are not independent. Costs are compared as
+logarithms with Student's t, and are paired by round so that drift cancels. Each comparison uses only its own trials.
+With pooled variances, a steady variant would make the interval of an erratic one too narrow.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 
 FALSE_VERDICT_RATE = 0.05
 _HIDDEN_BY_ROUNDING = 1 - math.sqrt(FALSE_VERDICT_RATE)
 """Two values that round alike are within this many units of each other 95 times in 100."""
+_WIDEST_HALF_WIDTH = 100
+"""A wider interval would say no more, and `exp` would overflow."""
 
 
 @dataclass(frozen=True)
 class Interval:
     ratio: float
     bounds: tuple[float, float] | None
-    """None with fewer than two trials a side."""
+    """None when a side has fewer than two trials."""
 
     def verdict(self, margin: float) -> Verdict:
         if self.bounds is None:
@@ -29,34 +32,72 @@ class Interval:
         low, high = self.bounds
         if 1 - margin <= low and high <= 1 + margin:
             return "same"
-        return "faster" if high < 1 else "slower" if low > 1 else "inconclusive"
+        if high < 1:
+            return "faster"
+        if low > 1:
+            return "slower"
+        return "inconclusive"
+
+
+class _LogRatio(NamedTuple):
+    mean: float
+    variance_of_mean: float
+    degrees_of_freedom: float
 
 
 def cost_ratio(
     costs: Mapping[int, float], baseline: Mapping[int, float], alpha: float, resolution: float = 0, paired: bool = True
 ) -> Interval:
-    """Costs are by round. `resolution` is the relative difference that rounding in the logs could make by itself."""
-    rounds = costs.keys() & baseline.keys()
-    sides = [[math.log(cost) for cost in side.values()] for side in (costs, baseline)]
-    if paired and len(rounds) >= 2:
-        differences = [math.log(costs[it] / baseline[it]) for it in sorted(rounds)]
-        effect, spread, freedom = fmean(differences), _variance(differences) / len(rounds), len(rounds) - 1.0
-    elif min(map(len, sides)) >= 2:  # Welch's
-        effect, parts = fmean(sides[0]) - fmean(sides[1]), [_variance(side) / len(side) for side in sides]
-        spread = sum(parts)
-        freedom = spread**2 / sum(p**2 / (len(s) - 1) for p, s in zip(parts, sides, strict=True)) if spread else 1
-    else:
-        return Interval(math.exp(fmean(sides[0]) - fmean(sides[1])), None)
+    """Return the ratio of `costs` to `baseline`, with its interval. The keys of both are rounds.
 
+    `resolution` is the relative difference that rounding in the logs could make by itself.
+    """
+    shared_rounds = sorted(costs.keys() & baseline.keys())
+    logs = [math.log(cost) for cost in costs.values()]
+    baseline_logs = [math.log(cost) for cost in baseline.values()]
+    if paired and len(shared_rounds) >= 2:
+        log_ratio = _paired([math.log(costs[number] / baseline[number]) for number in shared_rounds])
+    elif len(logs) >= 2 and len(baseline_logs) >= 2:
+        log_ratio = _unpaired(logs, baseline_logs)
+    else:
+        return Interval(math.exp(fmean(logs) - fmean(baseline_logs)), None)
+
+    rounding = resolution
+    if log_ratio.mean == 0:
+        rounding *= _HIDDEN_BY_ROUNDING
+    half_width = t_quantile(log_ratio.degrees_of_freedom, 1 - alpha / 2) * math.sqrt(log_ratio.variance_of_mean)
+    half_width = max(half_width, rounding)
+    half_width = min(half_width, _WIDEST_HALF_WIDTH)
+    low = math.exp(log_ratio.mean - half_width)
+    high = math.exp(log_ratio.mean + half_width)
+    return Interval(math.exp(log_ratio.mean), (low, high))
+
+
+def t_quantile(degrees_of_freedom: float, probability: float) -> float:
+    """Return a quantile of Student's t. SciPy is slow to import, so it loads only here."""
     from scipy.special import stdtrit
 
-    rounding = resolution if effect else resolution * _HIDDEN_BY_ROUNDING
-    half_width = max(float(stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(spread), rounding)
-    half_width = min(half_width, 100)  # past this, exp would overflow and say no more
-    return Interval(math.exp(effect), (math.exp(effect - half_width), math.exp(effect + half_width)))
+    return float(stdtrit(degrees_of_freedom, probability))
 
 
-def _variance(values: Sequence[float]) -> float:
-    """The standard library's works in exact fractions, and a sequential run asks for thousands."""
+def _paired(log_ratios: Sequence[float]) -> _LogRatio:
+    return _LogRatio(fmean(log_ratios), _variance_of_mean(log_ratios), len(log_ratios) - 1)
+
+
+def _unpaired(logs: Sequence[float], baseline_logs: Sequence[float]) -> _LogRatio:
+    """This is Welch's test, which lets the two sides have different variances."""
+    mean = fmean(logs) - fmean(baseline_logs)
+    ours = _variance_of_mean(logs)
+    theirs = _variance_of_mean(baseline_logs)
+    total = ours + theirs
+    if total == 0:
+        return _LogRatio(mean, 0, 1)
+    degrees_of_freedom = total**2 / (ours**2 / (len(logs) - 1) + theirs**2 / (len(baseline_logs) - 1))
+    return _LogRatio(mean, total, degrees_of_freedom)
+
+
+def _variance_of_mean(values: Sequence[float]) -> float:
+    """`statistics.variance` works in exact fractions, which is too slow for the thousands that a run may need."""
     mean = fmean(values)
-    return math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
+    variance = math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
+    return variance / len(values)

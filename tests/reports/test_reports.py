@@ -74,6 +74,14 @@ def test_a_soak_leads_with_a_missed_objective_and_shows_its_badput(cli):
     assert ElementTree.parse(cli.folder / "junit.xml").getroot().get("failures") == "1"
 
 
+def test_a_flag_that_differs_is_listed_once_and_apart_from_the_settings(cli):
+    cases = {"plain": {}, "other": {"xla_flags": {"add": ["--xla_a=1"]}, "env": {"A": "1"}}}
+    store_run(Store(), "r", matrix={"case": cases})
+    text = markdown(cli, "r")
+    assert "| `env.A` | `(none)` | `1` | other |" in text
+    assert text.count("--xla_a=1") == 1
+
+
 def test_history_is_as_of_the_run(cli):
     for night in range(8):
         store_run(Store(), f"n{night}", 1.1 if night > 3 else 1)
