@@ -1,10 +1,13 @@
-"""What to run, and what it means. The names in `__all__` are the public surface, and all else may change."""
+"""The Python API of slicebench. The names in `__all__` are the public surface, and all else may change."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from benchmarks.api import dry_run, run, show
+    from benchmarks.api.estimating import estimate
+    from benchmarks.api.experiments import ablate, bisect, tune
+    from benchmarks.api.reading import check, compare, history, report
+    from benchmarks.api.running import cancel, dry_run, resume, run, show, soak
     from benchmarks.cli.run import recipe_main
     from benchmarks.errors import InputError
     from benchmarks.runs.result import RunResult
@@ -22,32 +25,45 @@ __all__ = [
     "Section",
     "Trainer",
     "TrialContext",
+    "ablate",
+    "bisect",
+    "cancel",
+    "check",
+    "compare",
     "dry_run",
+    "estimate",
+    "history",
     "recipe_main",
+    "report",
+    "resume",
     "run",
     "show",
+    "soak",
+    "tune",
 ]
 
 # Each name is loaded on first use, so that the builtin trainer, which lives below this package, needs only JAX.
-# A name that is not listed here is a function of benchmarks.api.
-_MODULES = {
-    "InputError": "benchmarks.errors",
-    "Program": "runner.workload",
-    "Resolution": "benchmarks.trainers.base",
-    "RunResult": "benchmarks.runs.result",
-    "Section": "runner.settings",
-    "Trainer": "benchmarks.trainers.base",
-    "TrialContext": "benchmarks.trainers.base",
-    "recipe_main": "benchmarks.cli.run",
+_NAMES_BY_MODULE = {
+    "benchmarks.api.estimating": ("estimate",),
+    "benchmarks.api.experiments": ("ablate", "bisect", "tune"),
+    "benchmarks.api.reading": ("check", "compare", "history", "report"),
+    "benchmarks.api.running": ("cancel", "dry_run", "resume", "run", "show", "soak"),
+    "benchmarks.cli.run": ("recipe_main",),
+    "benchmarks.errors": ("InputError",),
+    "benchmarks.runs.result": ("RunResult",),
+    "benchmarks.trainers.base": ("Resolution", "Trainer", "TrialContext"),
+    "runner.settings": ("Section",),
+    "runner.workload": ("Program",),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name == "Recipe":
+    if name == "Recipe":  # This class is built on first use, from the sections of the installed trainers.
         return import_module("benchmarks.trainers.sections").whole_recipe_model()
-    return getattr(import_module(_MODULES.get(name, "benchmarks.api")), name)
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -2,24 +2,16 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import click
 
 from benchmarks.checks.model import TIME_LIMIT_S
 from benchmarks.checks.plan import Checked
 from benchmarks.checks.unchecked import Unchecked, unchecked_summaries
+from benchmarks.cli.arguments import recipe_argument
 from benchmarks.cli.base import FAILED, Command, print_json
-from benchmarks.cli.messages import Terminal
-from benchmarks.cli.options import (
-    PATH,
-    ab_option,
-    json_option,
-    recipe_argument,
-    recipe_options,
-    request_from,
-    store_option,
-)
+from benchmarks.cli.options import PATH, AbOptions, json_option, request_from, store_option
+from benchmarks.cli.progress import Terminal
 from benchmarks.runs.check import LONGEST_COMPILE_TIME_LIMIT_S, CheckOptions, check_request
 from benchmarks.text import counted, printable
 
@@ -28,8 +20,7 @@ _MOST_NAMES = 4
 
 @click.command(cls=Command)
 @recipe_argument()
-@recipe_options
-@ab_option
+@AbOptions.taken
 @click.option("--libtpu", metavar="VERSION|PATH", help="The libtpu that checks TPU flags: your image's.")
 @click.option("--compile", "with_model", is_flag=True, help="Compile the model too, and report its memory per chip.")
 @click.option("--python", type=PATH, metavar="PATH", help="For --compile: a Python that has MaxText.")
@@ -50,7 +41,7 @@ def check(
     compile_time_limit: int,
     store: str | None,
     as_json: bool,
-    **options: Any,
+    options: AbOptions,
 ) -> None:
     """Find what would fail, with the real compilers and no cluster or accelerator.
 

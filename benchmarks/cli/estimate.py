@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
+from benchmarks.cli.arguments import recipe_argument
 from benchmarks.cli.base import Command, print_json, say
 from benchmarks.cli.estimate_tables import print_estimates, print_ranking
-from benchmarks.cli.llm_analysis import LlmAnalysisOptions, llm_analysis_options, translate
-from benchmarks.cli.messages import Terminal
-from benchmarks.cli.options import PATH, json_option, option_layer, recipe_argument, set_option
+from benchmarks.cli.llm_analysis import LlmAnalysisOptions, translate
+from benchmarks.cli.option_classes import option_layer
+from benchmarks.cli.options import PATH, SetOption, json_option
+from benchmarks.cli.progress import Terminal
 from benchmarks.cost_model import EstimateError
 from benchmarks.errors import InputError
 from benchmarks.estimates.csv_table import EstimatedTable, estimate_table
@@ -24,7 +25,7 @@ from benchmarks.spec.layers import Layer, recipe_layers, set_layer, site_layers
 
 @click.command(cls=Command)
 @recipe_argument(required=False)
-@set_option
+@SetOption.as_keywords
 @click.option("--tokens", type=click.FloatRange(0, 1e30, min_open=True), metavar="N", help="A token budget: 270e9.")
 @click.option("--price", type=click.FloatRange(0, 1e12), metavar="N", help="The price of one chip-hour.")
 @click.option("--search", is_flag=True, help="Rank the layouts that fit, and write the best as a recipe.")
@@ -33,7 +34,7 @@ from benchmarks.spec.layers import Layer, recipe_layers, set_layer, site_layers
 @click.option("--csv", type=PATH, metavar="FILE", help="Estimate each row of a table, instead of a recipe.")
 @click.option("--output_dir", "--output-dir", type=PATH, metavar="DIR", help="Also save the result there, as JSON.")
 @json_option
-@llm_analysis_options
+@LlmAnalysisOptions.taken
 def estimate(
     recipe: str | None,
     assignments: Sequence[str],
@@ -45,7 +46,7 @@ def estimate(
     csv: str | None,
     output_dir: str | None,
     as_json: bool,
-    **llm_analysis_values: Any,
+    options: LlmAnalysisOptions,
 ) -> None:
     """Estimate step time, memory and cost on paper, from a recipe, a table, or llm-analysis' options.
 
@@ -55,22 +56,21 @@ def estimate(
       slicebench estimate llama_pw_vs_mcjax --search
       slicebench estimate --model_name llama3-70b --gpu_name h100 --total_num_gpus 64 --tokens 1e12
     """
-    llm_analysis = LlmAnalysisOptions(**llm_analysis_values)
     if (top or output) and not search:
         raise click.UsageError("--top and --output are for --search. Add that, or leave them out.")
-    if csv and (recipe or search or assignments or llm_analysis != LlmAnalysisOptions()):
+    if csv and (recipe or search or assignments or options.any_given):
         raise click.UsageError("--csv takes every setting from the table. Leave out the recipe and the others.")
-    if not (csv or recipe or assignments or (llm_analysis.model_name and llm_analysis.gpu_name)):
+    if not (csv or recipe or assignments or (options.model_name and options.gpu_name)):
         raise click.UsageError("Give a recipe, or --csv FILE, or --model_name with --gpu_name.")
 
     try:
         if csv:
             _show_table(estimate_table(Path(csv), tokens, price), output_dir, as_json)
             return
-        overrides, notes = translate(llm_analysis)
+        overrides, notes = translate(options)
         overrides += _budget_layers(tokens, price)
         overrides += [set_layer(assignment) for assignment in assignments]
-        request = Request(_base_layers(recipe, llm_analysis.model_name), overrides)
+        request = Request(_base_layers(recipe, options.model_name), overrides)
         if search:
             file = Path(output) if output else None
             folder = Path(output_dir or "")

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Any
 
 import click
 
+from benchmarks.cli.arguments import recipe_argument
 from benchmarks.cli.base import LazyGroup, print_json
-from benchmarks.cli.messages import Terminal
-from benchmarks.cli.options import ab_option, json_option, recipe_argument, recipe_options, request_from
+from benchmarks.cli.options import AbOptions, json_option, request_from
+from benchmarks.cli.progress import Terminal
 from benchmarks.planning.flag_explanation import explain_flags, skipped_edits
 from benchmarks.planning.models_and_bundles import checked_definitions, choose_bundles
 from benchmarks.planning.plan import make_plan
@@ -71,10 +71,9 @@ def _row(bundle: Bundle) -> tuple[object, ...]:
 
 @flags.command()
 @recipe_argument()
-@recipe_options
-@ab_option
+@AbOptions.taken
 @json_option
-def explain(recipe: str, as_json: bool, **options: Any) -> None:
+def explain(recipe: str, as_json: bool, options: AbOptions) -> None:
     """Show each flag's source, what it overrode, and who gets it.
 
     \b

@@ -1,11 +1,10 @@
 """Translate llm-analysis' `train` options into the recipe keys that they stand for."""
 
-from dataclasses import dataclass, field, fields
 from typing import Any
 
 import click
 
-from benchmarks.cli.options import option_layer, together
+from benchmarks.cli.option_classes import Options, option, option_layer
 from benchmarks.cost_model import find_chip
 from benchmarks.errors import InputError
 from benchmarks.spec.layers import Layer
@@ -17,40 +16,40 @@ _OLDER_THAN_FLASH_ATTENTION = "mt-nlg-530b"
 _CHIPS_IN_A_2D_POD = 256
 
 
-def _sets(key: str, kind: Any) -> Any:
+def _sets(flag: str, key: str, kind: Any) -> Any:
     """Declare an option whose value goes unchanged to this key below `estimate`."""
-    return field(default=None, metadata={"type": kind, "help": f"Sets estimate.{key}.", "key": f"estimate.{key}"})
+    return option(flag, sets=f"estimate.{key}", type=kind, help=f"Sets estimate.{key}.")
 
 
-def _option(help_text: str, kind: Any) -> Any:
-    """Declare an option that `translate` must work out."""
-    return field(default=None, metadata={"type": kind, "help": help_text})
+class LlmAnalysisOptions(Options):
+    model_name: str | None = _sets("--model_name", "architecture", str)
+    total_num_tokens: float | None = _sets("--total_num_tokens", "tokens", float)
+    global_batch_size: int | None = _sets("--global_batch_size", "global_batch", _COUNT)
+    batch_size_per_gpu: int | None = _sets("--batch_size_per_gpu", "layout.microbatch", _COUNT)
+    seq_len: int | None = _sets("--seq_len", "seq_len", _COUNT)
+    tp_size: int | None = _sets("--tp_size", "layout.tensor", _COUNT)
+    pp_size: int | None = _sets("--pp_size", "layout.pipeline", _COUNT)
+    dp_size: int | None = _sets("--dp_size", "layout.data", _COUNT)
+    ep_size: int | None = _sets("--ep_size", "layout.expert", _COUNT)
+    ds_zero: int | None = _sets("--ds_zero", "layout.zero_stage", click.IntRange(0, 3))
+    flash_attn: bool | None = _sets("--flash_attn", "flash_attention", bool)
+    flops_efficiency: float | None = _sets("--flops_efficiency", "efficiencies.matmul", _SHARE)
+    hbm_memory_efficiency: float | None = _sets("--hbm_memory_efficiency", "efficiencies.hbm", _SHARE)
+    intra_node_memory_efficiency: float | None = _sets("--intra_node_memory_efficiency", "efficiencies.link", _SHARE)
+    inter_node_memory_efficiency: float | None = _sets("--inter_node_memory_efficiency", "efficiencies.network", _SHARE)
+    gpu_name: str | None = option("--gpu_name", type=str, help="Any chip, such as a100-sxm-40gb, h100 or v5p.")
+    total_num_gpus: int | None = option("--total_num_gpus", type=_COUNT, help="The number of chips.")
+    activation_recomputation: str | None = option(
+        "--activation_recomputation", type=str, help="0 none, 1 selective, 2 or 4 full; or a name."
+    )
+    gradient_accumulation_steps: int | None = option(
+        "--gradient_accumulation_steps", type=_COUNT, help="Microbatches in a step."
+    )
+    sp_size: int | None = option("--sp_size", type=_COUNT, help="1 for no sequence parallelism, or tp_size.")
 
-
-@dataclass(frozen=True)
-class LlmAnalysisOptions:
-    """Each field is an option of the same name. It is None if the option was not given."""
-
-    model_name: str | None = _sets("architecture", str)
-    total_num_tokens: float | None = _sets("tokens", float)
-    global_batch_size: int | None = _sets("global_batch", _COUNT)
-    batch_size_per_gpu: int | None = _sets("layout.microbatch", _COUNT)
-    seq_len: int | None = _sets("seq_len", _COUNT)
-    tp_size: int | None = _sets("layout.tensor", _COUNT)
-    pp_size: int | None = _sets("layout.pipeline", _COUNT)
-    dp_size: int | None = _sets("layout.data", _COUNT)
-    ep_size: int | None = _sets("layout.expert", _COUNT)
-    ds_zero: int | None = _sets("layout.zero_stage", click.IntRange(0, 3))
-    flash_attn: bool | None = _sets("flash_attention", bool)
-    flops_efficiency: float | None = _sets("efficiencies.matmul", _SHARE)
-    hbm_memory_efficiency: float | None = _sets("efficiencies.hbm", _SHARE)
-    intra_node_memory_efficiency: float | None = _sets("efficiencies.link", _SHARE)
-    inter_node_memory_efficiency: float | None = _sets("efficiencies.network", _SHARE)
-    gpu_name: str | None = _option("Any chip, such as a100-sxm-40gb, h100 or v5p.", str)
-    total_num_gpus: int | None = _option("The number of chips.", _COUNT)
-    activation_recomputation: str | None = _option("0 none, 1 selective, 2 or 4 full; or a name.", str)
-    gradient_accumulation_steps: int | None = _option("Microbatches in a step.", _COUNT)
-    sp_size: int | None = _option("1 for no sequence parallelism, or tp_size.", _COUNT)
+    @property
+    def any_given(self) -> bool:
+        return any(getattr(self, name) is not None for name in self.declarations())
 
     @property
     def chips_per_replica(self) -> int:
@@ -61,22 +60,10 @@ class LlmAnalysisOptions:
         return self.total_num_gpus or self.chips_per_replica * (self.dp_size or 1) * (self.ep_size or 1)
 
 
-llm_analysis_options = together(
-    *(
-        click.option(f"--{option.name}", type=option.metadata["type"], help=option.metadata["help"])
-        for option in fields(LlmAnalysisOptions)
-    )
-)
-
-
 def translate(options: LlmAnalysisOptions) -> tuple[list[Layer], list[str]]:
     """Return the layers that the options stand for, and notes on how they were read."""
     notes: list[str] = []
-    layers = []
-    for option in fields(options):
-        value = getattr(options, option.name)
-        if value is not None and "key" in option.metadata:
-            layers.append(option_layer(f"--{option.name}", option.metadata["key"], value))
+    layers = options.layers_of(LlmAnalysisOptions, keep_empty_text=True)
     layers += _hardware_layers(options)
     layers += _recomputation_layers(options, notes)
     layers += _sequence_parallel_layers(options)
@@ -121,13 +108,13 @@ def _defaults_of_mt_nlg(options: LlmAnalysisOptions, notes: list[str]) -> list[L
     if (options.model_name or "").lower() != _OLDER_THAN_FLASH_ATTENTION:
         return []
     layers = []
-    for option, value, key in (
+    for flag, value, key in (
         ("--flash_attn", options.flash_attn, "estimate.flash_attention"),
         ("--sp_size", options.sp_size, "estimate.layout.sequence_parallel"),
     ):
         if value is None:
-            notes.append(f"{key} is false, as when MT-NLG was trained. {option} changes that.")
-            layers.append(option_layer(option, key, False))
+            notes.append(f"{key} is false, as when MT-NLG was trained. {flag} changes that.")
+            layers.append(option_layer(flag, key, False))
     return layers
 
 

@@ -24,7 +24,7 @@ _MOST_LIVE_LINES = 12
 _HEARTBEAT_S = 60
 
 
-class Messages(Progress):
+class Terminal(Progress):
     def __init__(self) -> None:
         self._finished = self._most = 0
         self._said: dict[str, tuple[str, float]] = {}
@@ -54,7 +54,7 @@ class Messages(Progress):
         self.say(f"[{self._finished}/{max(self._most, self._finished)}] {trial}: {summary.state}. {detail}")
 
 
-class _LiveLines(Messages):
+class _LiveLines(Terminal):
     def __init__(self, live: Live) -> None:
         super().__init__()
         self._live = live
@@ -74,7 +74,7 @@ class _LiveLines(Messages):
 @contextlib.contextmanager
 def watching() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield Messages()
+        yield Terminal()
         return
     from rich.console import Console
     from rich.live import Live

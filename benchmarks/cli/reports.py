@@ -2,9 +2,10 @@
 
 import click
 
+from benchmarks.cli.arguments import run_argument
 from benchmarks.cli.base import Command, print_json
-from benchmarks.cli.messages import Terminal
-from benchmarks.cli.options import PATH, json_option, run_argument, store_option
+from benchmarks.cli.options import PATH, json_option, store_option
+from benchmarks.cli.progress import Terminal
 from benchmarks.errors import InputError
 from benchmarks.reports.bigquery import TABLE, export_to_bigquery
 from benchmarks.reports.content import report_of

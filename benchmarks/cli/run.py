@@ -1,49 +1,42 @@
-"""`run`, and recipe modules."""
+"""The commands `run` and `recipe`, and the command of a user's own recipe module."""
 
-import pkgutil
 from importlib import import_module
-from typing import Any
 
 import click
 
+from benchmarks.cli.arguments import recipe_argument
 from benchmarks.cli.base import Command, print_json
-from benchmarks.cli.execution import execute
-from benchmarks.cli.options import ab_option, execution_options, recipe_argument, recipe_options, request_from, together
+from benchmarks.cli.launching import launch_and_print
+from benchmarks.cli.options import request_from
+from benchmarks.cli.run_options import RunOptions
 from benchmarks.errors import InputError
 from benchmarks.spec.layers import bundled_recipes
 from benchmarks.spec.recipe import Recipe
 from xla_flags.spelling import did_you_mean
 
-run_options = together(
-    recipe_options,
-    ab_option,
-    execution_options,
-    click.option("--detach", is_flag=True, help="Send every trial to the cluster at once, and leave."),
-)
-
 
 @click.command(cls=Command)
 @recipe_argument()
-@run_options
-def run(recipe: str, **options: Any) -> None:
+@RunOptions.taken
+def run(recipe: str, options: RunOptions) -> None:
     """Run a recipe: a YAML or JSON file, or the name of a bundled one.
 
     \b
     Example:
       slicebench run llama.yaml --context my-gke --ab --remove-xla-flag xla_enable_async_all_gather
     """
-    execute(request_from(recipe, options), options)
+    launch_and_print(request_from(recipe, options), options.for_launch(), options.as_json)
 
 
 def recipe_main(recipe: Recipe) -> click.Command:
-    """A command that runs `recipe` and takes the options of `slicebench run`."""
+    """Return a command that runs `recipe` and takes the options of `slicebench run`."""
 
     @click.command(
         cls=Command, help=f"{recipe.description}\n\n\b\nExample:\n  slicebench recipe {recipe.name} --dry-run"
     )
-    @run_options
-    def main(**options: Any) -> None:
-        execute(request_from(recipe, options), options)
+    @RunOptions.taken
+    def main(options: RunOptions) -> None:
+        launch_and_print(request_from(recipe, options), options.for_launch(), options.as_json)
 
     return main
 
@@ -60,6 +53,8 @@ def recipe(name: str | None, args: tuple[str, ...]) -> None:
     Example:
       slicebench recipe pw_mcjax_benchmark_recipe --set repeats=3
     """
+    import pkgutil
+
     modules = [module.name for module in pkgutil.iter_modules(import_module("benchmarks.recipes").__path__)]
     known = [*modules, *bundled_recipes()]
     if name == "--json":

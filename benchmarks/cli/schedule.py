@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shlex
 import sys
 import traceback
 from collections.abc import Iterator
@@ -11,33 +10,22 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from benchmarks.cli.arguments import recipe_argument
 from benchmarks.cli.base import FAILED, UNREACHABLE, LazyGroup, print_json, say
-from benchmarks.cli.execution import finish, prepared
-from benchmarks.cli.in_cluster import admitted, print_bundle, secret_values, supervisor_for
-from benchmarks.cli.options import (
-    Options,
-    ab_option,
-    cluster_options,
-    json_option,
-    pacing_options,
-    recipe_argument,
-    recipe_options,
-    request_from,
-    store_option,
-    supervisor_options,
-    together,
-)
-from benchmarks.cli.progress import Messages
-from benchmarks.cli.soak import as_soak, duration_option, sets, warned_of
+from benchmarks.cli.launching import launch_on_terminal, print_manifests, print_run
+from benchmarks.cli.option_classes import option, together
+from benchmarks.cli.options import AbOptions, ClusterOptions, JsonOption, PacingOptions, StoreOption, request_from
+from benchmarks.cli.progress import Terminal
+from benchmarks.cli.run_options import DurationOption, SupervisorOptions
 from benchmarks.errors import InputError
+from benchmarks.planning.soak import as_soak
 from benchmarks.reports.terminal import print_table
-from benchmarks.runs.start import new_record
+from benchmarks.runs.launch_options import LaunchOptions, OnSchedule
 from benchmarks.spec.layers import merged, site_layers
 from benchmarks.store.runs import Store, run_arguments
 from benchmarks.supervision.cron import check_timing
-from benchmarks.supervision.manifests import JOB_NAME, JOB_UID, LONGEST_SCHEDULE_NAME, for_schedule, scheduled_run_id
+from benchmarks.supervision.manifests import JOB_NAME, JOB_UID, scheduled_run_id
 from runner.errors import Unreachable, WorkloadError
-from runner.names import slug
 from runner.settings import Cluster
 from xla_flags.errors import FlagError
 
@@ -45,7 +33,18 @@ if TYPE_CHECKING:
     from benchmarks.supervision.schedules import Schedule
     from runner.kubernetes import Api
 
-_one_schedule = together(click.argument("name"), cluster_options, json_option)
+
+class TargetOptions(ClusterOptions, JsonOption):
+    pass
+
+
+class CreateOptions(DurationOption, AbOptions, TargetOptions, PacingOptions, SupervisorOptions, StoreOption):
+    dry_run: bool = option(
+        "--dry-run", is_flag=True, help="Print the CronJob and all that goes with it, and send nothing."
+    )
+
+
+_one_schedule = together(click.argument("name"), TargetOptions.taken)
 
 
 @click.group(cls=LazyGroup)
@@ -63,10 +62,8 @@ def schedule() -> None:
 @click.option("--cron", required=True, metavar="WHEN", help="Five fields, such as '0 2 * * *', or @daily.")
 @click.option("--time-zone", "--timezone", default="Etc/UTC", show_default=True, metavar="ZONE", help="For --cron.")
 @click.option("--name", metavar="NAME", help="[default: the recipe's]")
-@duration_option
-@together(recipe_options, ab_option, cluster_options, pacing_options, supervisor_options, store_option, json_option)
-@click.option("--dry-run", is_flag=True, help="Print the CronJob and all that goes with it, and send nothing.")
-def create(recipe: str, cron: str, time_zone: str, name: str | None, **options: Any) -> None:
+@CreateOptions.taken
+def create(recipe: str, cron: str, time_zone: str, name: str | None, options: CreateOptions) -> None:
     """Schedule a recipe as it is now. Later edits to its files do not reach the schedule.
 
     With a duration, each run is a soak, with the restarts and checkpoints of `slicebench soak`.
@@ -77,36 +74,21 @@ def create(recipe: str, cron: str, time_zone: str, name: str | None, **options: 
           --context my-gke --store gs://my-bucket/runs --supervisor-image example.com/slicebench:1
     """
     check_timing(cron, time_zone)
-    request = request_from(recipe, options)
-    is_soak = options["duration"] or sets(request, "duration")
-    plan, store = prepared(as_soak(request, options) if is_soak else request, options), Store(options["store"])
-    if plan is None:
-        return
-    plan = warned_of(plan) if is_soak else plan
-    if not all(it.settings.time_limit for it in plan.variants):
-        say("Warning: with no `time_limit`, a trial whose pods never start holds up all later runs, and no Job fails.")
-    name = name or slug(plan.name)[:LONGEST_SCHEDULE_NAME].strip("-")
-    record = new_record(plan, None, None if options["dry_run"] else store)
-    supervisor = supervisor_for(record, store, options)
-    if options["dry_run"]:
-        bundle = for_schedule(supervisor, {}, name, cron, time_zone, supervisor.cluster.context or "")
-        print_bundle(supervisor, bundle, options)
-        return
-
-    from benchmarks.supervision.schedules import find_schedule
-    from benchmarks.supervision.sending import send
-
-    secrets = secret_values(supervisor, plan.secrets)
-    with admitted(plan, supervisor, store) as (supervisor, api):
-        bundle = for_schedule(supervisor, secrets, name, cron, time_zone, api.context)
-        send(api, bundle, Messages(), probe=not options["no_probe"])
-        _print([find_schedule(api, name).overview()], options)
-    say(f"See its runs with: slicebench history {shlex.quote(plan.name)} --store {shlex.quote(store.place)}")
+    request = request_from(recipe, options, options.layers_of(DurationOption))
+    if request.sets_key("duration"):
+        request = as_soak(request)
+    destination = OnSchedule(options.supervisor(), cron, time_zone, name)
+    launch_options = LaunchOptions(destination=destination, dry_run=options.dry_run, store=options.store)
+    launched = launch_on_terminal(request, launch_options)
+    if launched.schedule:
+        _print([launched.schedule], options)
+    else:
+        print_manifests(launched.manifests, options.as_json)
 
 
 @schedule.command("list")
-@together(cluster_options, json_option)
-def list_schedules(**options: Any) -> None:
+@TargetOptions.taken
+def list_schedules(options: TargetOptions) -> None:
     """List a namespace's schedules, each with its latest run.
 
     \b
@@ -117,7 +99,7 @@ def list_schedules(**options: Any) -> None:
 
     with _connected(options) as api:
         rows = [it.overview() for it in schedules(api)]
-    if options["as_json"]:
+    if options.as_json:
         print_json({"schedules": rows})
     elif rows:
         _print(rows, options)
@@ -127,7 +109,7 @@ def list_schedules(**options: Any) -> None:
 
 @schedule.command()
 @_one_schedule
-def suspend(name: str, **options: Any) -> None:
+def suspend(name: str, options: TargetOptions) -> None:
     """Start no more runs. One that is going goes on.
 
     \b
@@ -141,7 +123,7 @@ def suspend(name: str, **options: Any) -> None:
 
 @schedule.command()
 @_one_schedule
-def resume(name: str, **options: Any) -> None:
+def resume(name: str, options: TargetOptions) -> None:
     """Let a suspended schedule start runs again.
 
     \b
@@ -155,7 +137,7 @@ def resume(name: str, **options: Any) -> None:
 
 @schedule.command()
 @_one_schedule
-def trigger(name: str, **options: Any) -> None:
+def trigger(name: str, options: TargetOptions) -> None:
     """Start a run now, even if the schedule is suspended, and print its id.
 
     \b
@@ -165,7 +147,7 @@ def trigger(name: str, **options: Any) -> None:
     with _found(name, options) as found:
         run_id, job = found.trigger()
     say(f"Started the Job {job}. Once it runs: slicebench show {run_arguments(run_id, found.store)}")
-    if options["as_json"]:
+    if options.as_json:
         print_json({"schedule": name, "run": run_id, "job": job})
     else:
         click.echo(run_id)
@@ -173,7 +155,7 @@ def trigger(name: str, **options: Any) -> None:
 
 @schedule.command()
 @_one_schedule
-def delete(name: str, **options: Any) -> None:
+def delete(name: str, options: TargetOptions) -> None:
     """Delete a schedule, with its supervisors and all that was made for it. Its runs stay in the store.
 
     \b
@@ -187,7 +169,7 @@ def delete(name: str, **options: Any) -> None:
         target = run_arguments(run_id, found.store)
         say(f"The run {run_id} may still hold chips. Free them with: slicebench cancel {target}")
         say(f"Or go on with: slicebench resume {target}")
-    if options["as_json"]:
+    if options.as_json:
         print_json({"schedule": name, "unfinished_runs": unfinished})
 
 
@@ -219,10 +201,10 @@ def supervise(place: str, run_id: str | None, key: str | None, file: Path | None
             return
         if key:
             run_id = scheduled_run_id(key, os.environ[JOB_NAME], os.environ[JOB_UID])
-            run = in_pod.drive_tick(store, record, key, run_id, Messages())
+            run = in_pod.drive_tick(store, record, key, run_id, Terminal())
         else:
-            run = in_pod.drive_run(store, record, os.environ[JOB_UID], switches["retry_failed"], Messages())
-        finish(run, {"as_json": False})
+            run = in_pod.drive_run(store, record, os.environ[JOB_UID], switches["retry_failed"], Terminal())
+        print_run(run, as_json=False)
         if key and (sentence := regression(store, run.record.id)):
             say(f"Regression: {sentence}")
             sys.exit(FAILED)
@@ -241,31 +223,31 @@ def _crash_is_no_verdict() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _connected(options: Options) -> Iterator["Api"]:
+def _connected(options: TargetOptions) -> Iterator["Api"]:
     from runner.kubernetes import Api
 
     site = merged(layer.data for layer in site_layers()).get("cluster") or {}
-    given = {key: options[key] for key in ("context", "kubeconfig", "namespace") if options[key]}
+    given = {key: getattr(options, key) for key in ("context", "kubeconfig", "namespace") if getattr(options, key)}
     try:
         cluster = Cluster.model_validate({**site, **given})
     except ValueError:
         raise InputError("The namespace, or `cluster` in the site's config file, is not valid. Check both.") from None
-    if not (options["context"] or options["kubeconfig"] or (options["on_cluster"] and cluster.is_named)):
+    if not (options.context or options.kubeconfig or (options.on_cluster and cluster.is_named)):
         raise InputError("Name the cluster with --context or --kubeconfig, or use the site's with --on-cluster.")
     with contextlib.closing(Api(cluster)) as api:
         yield api
 
 
 @contextlib.contextmanager
-def _found(name: str, options: Options) -> Iterator["Schedule"]:
+def _found(name: str, options: TargetOptions) -> Iterator["Schedule"]:
     from benchmarks.supervision.schedules import find_schedule
 
     with _connected(options) as api:
         yield find_schedule(api, name)
 
 
-def _print(rows: list[dict[str, Any]], options: Options) -> None:
-    if options["as_json"]:
+def _print(rows: list[dict[str, Any]], options: TargetOptions) -> None:
+    if options.as_json:
         print_json(rows[0])
     else:
         cells = ({**row, "suspended": "yes" if row["suspended"] else "no"}.values() for row in rows)

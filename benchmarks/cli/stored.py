@@ -3,58 +3,41 @@
 import json
 import time
 from collections.abc import Sequence
-from typing import Any
 
 import click
 
+from benchmarks.cli.arguments import run_argument
 from benchmarks.cli.base import Command, print_json, say
-from benchmarks.cli.execution import finish, resumable
-from benchmarks.cli.messages import Terminal
-from benchmarks.cli.options import (
-    in_cluster_options,
-    is_in_cluster,
-    json_option,
-    retry_option,
-    run_argument,
-    store_option,
-)
-from benchmarks.cli.progress import Messages, watching
-from benchmarks.experiments import strategy_for
+from benchmarks.cli.launching import print_run
+from benchmarks.cli.options import json_option, store_option
+from benchmarks.cli.progress import Terminal, watching
+from benchmarks.cli.run_options import ResumeOptions
 from benchmarks.reports.terminal import print_lines, print_result, print_table
-from benchmarks.runs import drive
+from benchmarks.runs import launch
+from benchmarks.runs.backends import workloads_by_status
+from benchmarks.runs.launch_options import LaunchOptions
 from benchmarks.runs.listing import RunOverview, list_overviews
 from benchmarks.runs.logs import choose_trials, stored_lines
-from benchmarks.runs.read import RunState, result_of
-from benchmarks.spec.secrets import Secrets
+from benchmarks.runs.read import result_of
 from benchmarks.store.runs import Store, StoredRun
 from runner.errors import Unreachable, WorkloadError
 
 
 @click.command(cls=Command)
 @run_argument
-@retry_option
-@in_cluster_options
-@store_option
-@json_option
-def resume(run_id: str, **options: Any) -> None:
+@ResumeOptions.taken
+def resume(run_id: str, options: ResumeOptions) -> None:
     """Go on with a run. No finished trial is repeated.
 
     \b
     Example:
       slicebench resume nightly-42 --retry-failed
     """
-    store = Store(options["store"])
-    run = store.open(run_id)
-    if is_in_cluster(options):
-        from benchmarks.cli.in_cluster import resume_in_cluster
-
-        resume_in_cluster(run, options, Secrets())
-        return
-    was_finished = RunState(run).is_finished
-    with resumable(store, run_id), watching() as progress:
-        drive.resume(run, progress, drive.How(retry_failed=options["retry_failed"]))
-    strategy_for(run.record).deliver(run, Messages(), keep_existing=was_finished)
-    finish(run, options)
+    run = Store(options.store).open(run_id)
+    destination = options.destination()
+    with watching() as progress:
+        launch.resume(run, LaunchOptions(destination=destination, retry_failed=options.retry_failed), progress)
+    print_run(run, options.as_json, destination)
 
 
 @click.command(cls=Command)
@@ -69,11 +52,8 @@ def cancel(run_id: str, store: str | None, as_json: bool) -> None:
       slicebench cancel nightly-42
     """
     run = Store(store).open(run_id)
-    if not RunState(run).is_finished:
-        with watching() as progress:
-            drive.cancel(run, progress)
-    else:
-        say(f"The run {run_id} has no trial left to cancel.")
+    with watching() as progress:
+        launch.cancel(run, progress)
     print_result(result_of(run), as_json)
 
 
@@ -103,7 +83,7 @@ def show(run_id: str, store: str | None, as_json: bool) -> None:
 
 def _news_from_the_cluster(run: StoredRun) -> str:
     try:
-        counts = drive.workloads_by_status(run.record)
+        counts = workloads_by_status(run.record)
     except (Unreachable, WorkloadError) as error:
         return f"Its cluster could not be asked for news: {error}"
     workloads = ", ".join(f"{count} {status}" for status, count in counts.items())

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import click
 
 from benchmarks.cli.base import FAILED, Command, print_json, say
-from benchmarks.cli.messages import Terminal
 from benchmarks.cli.options import json_option, store_option
+from benchmarks.cli.progress import Terminal
 from benchmarks.errors import InputError
 from benchmarks.reports.sentences import difference_text
 from benchmarks.reports.short_reports import run_comparison_blocks

@@ -1,6 +1,6 @@
-from benchmarks.compat.maxtext_recipes import upstream_main
+from benchmarks.compat.maxtext_recipes import module_main
+from benchmarks.compat.recipe_module import RecipeModule
 from benchmarks.spec.recipe import Recipe
-from runner.names import LONGEST_WITH_COORDINATOR, slug
 
 RECIPE = Recipe(
     name="pw_headless_mode",
@@ -10,13 +10,7 @@ RECIPE = Recipe(
     slices=2,
 )
 
-
-def _defaults(user: str) -> dict[str, object]:
-    owner = slug(user).lstrip("0123456789-")[: LONGEST_WITH_COORDINATOR - len("-headless")].rstrip("-") or "pw"
-    return {"headless": True, "workload_id": f"{owner}-headless"}
-
-
-main = upstream_main(RECIPE, Recipe(), defaults=_defaults)
+main = module_main(RecipeModule(RECIPE, is_headless=True))
 
 if __name__ == "__main__":
     main()

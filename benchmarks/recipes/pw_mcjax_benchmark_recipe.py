@@ -1,4 +1,5 @@
-from benchmarks.compat.maxtext_recipes import upstream_main
+from benchmarks.compat.maxtext_recipes import module_main
+from benchmarks.compat.recipe_module import RecipeModule
 from benchmarks.spec.recipe import Recipe
 
 RECIPE = Recipe(
@@ -11,7 +12,7 @@ RECIPE = Recipe(
 ON_CLUSTER = Recipe(trainer="maxtext", model="llama3_1_8b_8192", accelerator="v5litepod-32", repeats=None)
 MODELS = dict.fromkeys(("v5litepod", "v5e"), "llama3_1_8b_8192_v5e_256")
 
-main = upstream_main(RECIPE, ON_CLUSTER, models=MODELS)
+main = module_main(RecipeModule(RECIPE, ON_CLUSTER, MODELS))
 
 if __name__ == "__main__":
     main()

@@ -1,4 +1,5 @@
-from benchmarks.compat.maxtext_recipes import soak_main
+from benchmarks.compat.maxtext_recipes import module_main
+from benchmarks.compat.recipe_module import RecipeModule
 from benchmarks.spec.recipe import Recipe
 
 LOCAL = Recipe.model_validate(
@@ -23,7 +24,7 @@ ON_CLUSTER = Recipe.model_validate(
     }
 )
 
-main = soak_main(LOCAL, ON_CLUSTER)
+main = module_main(RecipeModule(LOCAL, ON_CLUSTER, is_soak=True))
 
 if __name__ == "__main__":
     main()

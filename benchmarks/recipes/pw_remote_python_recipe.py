@@ -1,11 +1,5 @@
-from typing import Any
-
-from benchmarks.cli.execution import execute
-from benchmarks.cli.options import Options
-from benchmarks.compat.maxtext_recipes import upstream_main
-from benchmarks.errors import InputError
-from benchmarks.planning.plan import make_plan
-from benchmarks.planning.request import Request
+from benchmarks.compat.maxtext_recipes import module_main
+from benchmarks.compat.recipe_module import RecipeModule
 from benchmarks.spec.recipe import Recipe
 
 RECIPE = Recipe(
@@ -17,14 +11,7 @@ RECIPE = Recipe(
     steps=1_000_000,
 )
 
-
-def _with_sidecar(request: Request, options: Options, **hooks: Any) -> None:
-    if not all(variant.settings.pathways.colocated_python_image for variant in make_plan(request).variants):
-        raise InputError("This recipe needs the sidecar's image. Name it with --colocated_python_image.")
-    execute(request, options, **hooks)
-
-
-main = upstream_main(RECIPE, Recipe(), perform=_with_sidecar)
+main = module_main(RecipeModule(RECIPE, needs_sidecar=True))
 
 if __name__ == "__main__":
     main()

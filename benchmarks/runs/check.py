@@ -11,7 +11,7 @@ from benchmarks.listener import Listener
 from benchmarks.planning.plan import make_plan
 from benchmarks.planning.request import Request
 from benchmarks.record import Record
-from benchmarks.runs.snapshots import with_snapshots
+from benchmarks.runs.snapshots import Snapshots
 from benchmarks.spec.variant import Variant
 from xla_flags.compilers import one_try_per_install
 
@@ -48,7 +48,7 @@ class CheckResult(Record):
 
 def check_request(request: Request, options: CheckOptions, listener: Listener) -> CheckResult:
     """Check every variant of a request. The listener gets the progress, and the result holds the findings."""
-    plan = with_snapshots(make_plan(request))
+    plan = Snapshots().taken_for(make_plan(request))
 
     def compile_variant(variant: Variant, libtpu: str | None) -> Compiled:
         return compile_model(variant, plan.secrets, libtpu, options.python, options.compile_time_limit_s)

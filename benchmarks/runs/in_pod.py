@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks.errors import InputError
 from benchmarks.loop.progress import Progress
 from benchmarks.runs import drive
+from benchmarks.runs.launch_options import InPod, LaunchOptions
 from benchmarks.runs.read import RunState
 from benchmarks.spec.keys.own_code import Source
 from benchmarks.store.lease import Busy, Lease, driver_of, revoke
@@ -90,7 +91,7 @@ def probe(store: Store, record: RunRecord) -> None:
 
 
 def _drive(run: StoredRun, progress: Progress, retry_failed: bool = False) -> None:
-    drive.resume(run, progress, drive.How(retry_failed=retry_failed, in_pod=True))
+    drive.resume(run, LaunchOptions(destination=InPod(), retry_failed=retry_failed), progress)
 
 
 def _in_turn(work: Callable[[], None], record: RunRecord, progress: Progress) -> None:

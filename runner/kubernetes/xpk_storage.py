@@ -33,7 +33,7 @@ def storages(api: Api, names: Sequence[str], warn: Callable[[str], None]) -> lis
         if names and error.status != 404:
             raise WorkloadError(f"Cannot read xpk's storage: {error}. Use `cluster.volumes` instead.") from None
         if error.status != 404:
-            warn(f"Warning: cannot read xpk's storage, so any that is marked auto_mount is not mounted: {error}")
+            warn(f"cannot read xpk's storage, so any that is marked auto_mount is not mounted: {error}")
         specs = {}
     for name in names:
         if name not in specs:

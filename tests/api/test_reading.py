@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 import benchmarks
-from benchmarks import InputError
-from benchmarks.api_reading import check, compare, history, report
+from benchmarks import InputError, check, compare, history, report
 from benchmarks.checks.model import Compiled
 from benchmarks.store.runs import Store
 from tests.conftest import FAKE_TRAINER

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.runs.snapshots import TAKEN, take_snapshot
+from benchmarks.runs.working_tree import take_snapshot
 from benchmarks.spec.keys.own_code import Source
 from runner.archives import LARGEST_ON_A_CLUSTER, Archive
 from runner.preludes import with_after, with_libtpu, with_setup
@@ -36,7 +36,6 @@ def test_resume_runs_the_stored_bytes_and_no_others(cli):
     (tree / "src" / "speed.py").write_text("SECONDS = 2\n")
     assert "source.sha256 was" in cli.refusal("run", recipe, "--run-id", "r")
     (cli.folder / "mended").touch()
-    TAKEN.clear()
 
     [stored] = (cli.folder / "store" / "sources").glob("*.tar.gz")
     moved = stored.rename(cli.folder / "moved")
@@ -47,7 +46,7 @@ def test_resume_runs_the_stored_bytes_and_no_others(cli):
 
 def test_the_hash_is_of_the_files_that_count(tmp_path):
     def sha256(**keys):
-        return take_snapshot(Source(folder=str(tree), **keys)).sha256
+        return take_snapshot(Source(folder=str(tree), **keys)).source.sha256
 
     tree = checkout(tmp_path / "tree")
     clean = sha256()
@@ -68,21 +67,21 @@ def test_what_is_excluded_stays_out_of_the_diff(tmp_path):
     tree = checkout(tmp_path / "tree")
     (tree / "src" / "speed.py").write_text("TOKEN = 'hidden'\n")
     (tree / "train.py").write_text("print('shown')\n")
-    source = take_snapshot(Source(folder=str(tree), exclude="speed.py"))
-    diff = TAKEN[source.sha256, source.commit].diff
+    snapshot = take_snapshot(Source(folder=str(tree), exclude="speed.py"))
+    source, diff = snapshot.source, snapshot.diff
     assert (b"shown" in diff, b"hidden" in diff, source.uncommitted) == (True, False, "train.py +1 -2")
 
 
 def test_a_diff_in_batches_is_the_same(tmp_path, monkeypatch):
     def uncommitted():
-        source = take_snapshot(Source(folder=str(tree)))
-        return source.uncommitted, TAKEN[source.sha256, source.commit].diff
+        snapshot = take_snapshot(Source(folder=str(tree)))
+        return snapshot.source.uncommitted, snapshot.diff
 
     tree = checkout(tmp_path / "tree")
     (tree / "src" / "speed.py").unlink()
     (tree / "train.py").write_text("")
     whole = uncommitted()
-    monkeypatch.setattr("benchmarks.runs.snapshots._MOST_ARGUMENTS", 1)
+    monkeypatch.setattr("benchmarks.runs.working_tree._MOST_ARGUMENTS", 1)
     assert uncommitted() == whole
     assert whole[0] == "src/speed.py +0 -1, train.py +0 -2"
 
@@ -91,7 +90,7 @@ def test_a_link_out_of_a_checkout_is_a_plain_folder(tmp_path):
     (tmp_path / "plain").mkdir()
     (tmp_path / "plain" / "train.py").touch()
     (checkout(tmp_path / "tree") / "link").symlink_to(tmp_path / "plain")
-    assert take_snapshot(Source(folder=str(tmp_path / "tree" / "link"))).commit is None
+    assert take_snapshot(Source(folder=str(tmp_path / "tree" / "link"))).source.commit is None
 
 
 @pytest.mark.parametrize("variable", ["GIT_TEST_ASSUME_DIFFERENT_OWNER", "PATH"])

@@ -131,7 +131,7 @@ def test_any_kind_of_run_can_be_handed_to_a_job(cli, command):
     ],
 )
 def test_a_bad_handover_is_refused(cli, options, words):
-    assert words in cli.refusal("run", cli.fake_recipe(), BUCKET, *options)
+    assert words in cli.refusal("run", cli.fake_recipe(image="trainer"), BUCKET, *options)
 
 
 def test_schedules_never_follow_an_ambient_context(cli):

@@ -3,41 +3,49 @@
 import json
 import re
 import sys
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from benchmarks.cli.base import Command, LazyGroup, print_json, say
-from benchmarks.cli.options import Options, together
+from benchmarks.cli.option_classes import Options, option, together
 from benchmarks.compat.xpk.defaults import delete_workloads
-from benchmarks.compat.xpk.options import target_options, workload_request
+from benchmarks.compat.xpk.options import TargetOptions, refused_by_any_verb
 from benchmarks.errors import InputError
-from benchmarks.planning.plan import make_plan
-from benchmarks.runs.users import current_user
+from benchmarks.planning.request import cluster_of
+from benchmarks.runs.start import current_user
 from benchmarks.text import printable
 from runner.names import RUN_LABEL, USER_LABEL, label_value
-from xla_flags.routing import ROLES
+from xla_flags.routing import ROLES, Role
 
 if TYPE_CHECKING:
     from runner.kubernetes import Api
     from runner.kubernetes.listing import Listed
 
-TIMED_OUT, WORKLOAD_FAILED = 124, 125
+TIMED_OUT = 124
+WORKLOAD_FAILED = 125
 _STATUSES = ("EVERYTHING", "FINISHED", "RUNNING", "QUEUED", "FAILED", "SUCCESSFUL")
+_COLUMNS = ("name", "status", "created", "priority", "user", "pods", "restarts", "message")
 _WEEK_S = 604_800
 
 _name_options = together(
-    click.argument("name", required=False), click.option("--workload", metavar="NAME", help="The same as NAME.")
-)
-_filter_options = together(
-    click.option("--filter-by-status", type=click.Choice(_STATUSES, case_sensitive=False), default="EVERYTHING"),
-    click.option("--user", metavar="NAME", help="Only this user's workloads."),
-    click.option("--mine", is_flag=True, help="Only your workloads."),
+    click.argument("name", required=False),
+    click.option("--workload", "name_as_flag", metavar="NAME", help="The same as NAME."),
 )
 _timeout_option = click.option(
     "--timeout", type=click.IntRange(-1), metavar="SECONDS", help="0 looks once.  [default: a week]"
 )
+
+
+class FilterFlags(Options):
+    status: str = option("--filter-by-status", type=click.Choice(_STATUSES, case_sensitive=False), default="EVERYTHING")
+    user: str | None = option("--user", metavar="NAME", help="Only this user's workloads.")
+    mine: bool = option("--mine", is_flag=True, help="Only your workloads.")
+
+
+class SelectionOptions(FilterFlags, TargetOptions):
+    pass
 
 
 @click.group(
@@ -55,47 +63,53 @@ def workload() -> None:
 
 
 @workload.command("list", cls=Command)
-@_filter_options
 @click.option("--filter-by-job", metavar="REGEX", help="Only workloads with a match in their name.")
-@click.option("--wait-for-job-completion", metavar="NAME", help="Do as `workload wait NAME` does.")
+@click.option("--wait-for-job-completion", "wait_for", metavar="NAME", help="Do as `workload wait NAME` does.")
 @_timeout_option
-@target_options
-def list_(**options: Any) -> None:
+@SelectionOptions.taken
+@refused_by_any_verb
+def list_(filter_by_job: str | None, wait_for: str | None, timeout: int | None, options: SelectionOptions) -> None:
     """List the namespace's workloads.
 
     \b
     Example:
       slicebench workload list --cluster my-gke --filter-by-status RUNNING --mine
     """
-    if options["wait_for_job_completion"] is not None:
-        return _wait(options["wait_for_job_completion"], options)
-    if options["timeout"] is not None:
+    if wait_for is not None:
+        _wait(wait_for, timeout, options)
+        return
+    if timeout is not None:
         raise InputError("--timeout is for --wait-for-job-completion.")
     try:
-        pattern = re.compile(options["filter_by_job"] or "")
+        pattern = re.compile(filter_by_job or "")
     except re.error as error:
         raise InputError(f"--filter-by-job is not a regular expression: {error}.") from None
-    rows = [_row(it) for it in _selected(_api(options), options) if pattern.search(it.name)]
-    if options["as_json"]:
-        return print_json({"workloads": rows})
-    columns = ("name", "status", "created", "priority", "user", "pods", "restarts", "message")
-    cells = [
-        [it.upper() for it in columns],
-        *(["-" if row[it] is None else str(row[it]) for it in columns] for row in rows),
-    ]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return click.echo("\n".join(printable("  ".join(map(str.ljust, line, widths)).rstrip()) for line in cells))
+    rows = [_row(listed) for listed in _selected(_connect(options), options) if pattern.search(listed.name)]
+    if options.as_json:
+        print_json({"workloads": rows})
+    else:
+        _print_columns(rows)
 
 
 @workload.command(cls=Command)
 @_name_options
 @click.option("--follow", "-f", is_flag=True, help="Go on, through restarts, until the workload has finished.")
 @click.option("--role", type=click.Choice(ROLES), default="trainer", show_default=True)
-@click.option("--slice", "slice_", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--slice", "slice_index", type=click.IntRange(0), default=0, show_default=True)
 @click.option("--host", type=click.IntRange(0), default=0, show_default=True, help="Within the slice.")
 @click.option("--tail", type=click.IntRange(1), metavar="LINES", help="Start this far from the end.")
-@target_options
-def logs(**options: Any) -> None:
+@TargetOptions.taken
+@refused_by_any_verb
+def logs(
+    name: str | None,
+    name_as_flag: str | None,
+    follow: bool,
+    role: Role,
+    slice_index: int,
+    host: int,
+    tail: int | None,
+    options: TargetOptions,
+) -> None:
     """Print one container's log. With --json, each line is an object.
 
     \b
@@ -105,34 +119,42 @@ def logs(**options: Any) -> None:
     from runner.kubernetes.listing import find_workload
     from runner.kubernetes.pod_logs import Wanted, read_log
 
-    name, api = _name(options), _api(options)
-    wanted = Wanted(options["role"], options["slice_"], options["host"], options["tail"])
-    for line in read_log(api, find_workload(api, name), wanted, options["follow"], say):
-        click.echo(json.dumps({"line": line}) if options["as_json"] else printable(line))
+    name = _one_name(name, name_as_flag)
+    api = _connect(options)
+    for line in read_log(api, find_workload(api, name), Wanted(role, slice_index, host, tail), follow, say):
+        click.echo(json.dumps({"line": line}) if options.as_json else printable(line))
 
 
 @workload.command(cls=Command)
 @_name_options
 @_timeout_option
-@target_options
-def wait(**options: Any) -> None:
+@TargetOptions.taken
+@refused_by_any_verb
+def wait(name: str | None, name_as_flag: str | None, timeout: int | None, options: TargetOptions) -> None:
     """Wait for a workload's end. Exit status: 0 it succeeded; 124 the time ran out; 125 it failed or was deleted.
 
     \b
     Example:
       slicebench workload wait try-1 --cluster my-gke --timeout 3600
     """
-    _wait(_name(options), options)
+    _wait(_one_name(name, name_as_flag), timeout, options)
 
 
 @workload.command(cls=Command)
 @_name_options
-@_filter_options
 @click.option("--filter-by-job", metavar="NAME", help="The same as NAME. A part of a name selects nothing.")
 @click.option("--force", is_flag=True, help="With --mine or --user, do not ask first.")
 @click.option("--dry-run/--no-dry-run", help="Say what would be deleted.")
-@target_options
-def delete(**options: Any) -> None:
+@SelectionOptions.taken
+@refused_by_any_verb
+def delete(
+    name: str | None,
+    name_as_flag: str | None,
+    filter_by_job: str | None,
+    force: bool,
+    dry_run: bool,
+    options: SelectionOptions,
+) -> None:
     """Delete a workload by its exact name, or a user's workloads by their label.
 
     \b
@@ -141,32 +163,38 @@ def delete(**options: Any) -> None:
     """
     from runner.kubernetes.listing import find_workload
 
-    is_named = any(options[key] is not None for key in ("name", "workload", "filter_by_job"))
-    if not (is_named or options["mine"] or options["user"]):
+    spellings_of_name = (name, name_as_flag, filter_by_job)
+    if any(spelling is not None for spelling in spellings_of_name):
+        name = _one_name(*spellings_of_name)
+        api = _connect(options)
+        uid = find_workload(api, name).uid
+        workloads = [listed for listed in _selected(api, options) if listed.uid == uid]
+    elif options.mine or options.user:
+        api = _connect(options)
+        workloads = _selected(api, options)
+        if workloads and not (force or options.quiet or dry_run):
+            _confirm_deleting(workloads)
+    else:
         raise InputError("Say what to delete: a workload's exact name, --mine or --user NAME.")
-    name, api = _name(options) if is_named else None, _api(options)
-    uid = name and find_workload(api, name).uid
-    doomed = [it for it in _selected(api, options) if uid in (None, it.uid)]
-    names = [it.name for it in doomed]
-    if doomed and not (name or options["force"] or options["quiet"] or options["dry_run"]):
-        if not sys.stdin.isatty():
-            raise InputError(f"This would delete {', '.join(names)}. Add --force to go ahead.")
-        click.confirm(f"Delete {', '.join(names)}?", abort=True, err=True)
-    delete_workloads(api, doomed, options["dry_run"], options["as_json"])
+    delete_workloads(api, workloads, dry_run=dry_run, as_json=options.as_json)
 
 
-def _name(options: Options) -> str:
-    names = {options.get(key) for key in ("name", "workload", "filter_by_job")} - {None}
-    if len(names) != 1 or not all(names):
+def _confirm_deleting(workloads: Sequence["Listed"]) -> None:
+    names = ", ".join(listed.name for listed in workloads)
+    if not sys.stdin.isatty():
+        raise InputError(f"This would delete {names}. Add --force to go ahead.")
+    click.confirm(f"Delete {names}?", abort=True, err=True)
+
+
+def _one_name(*spellings: str | None) -> str:
+    names = {spelling for spelling in spellings if spelling is not None}
+    if len(names) != 1 or "" in names:
         raise InputError("Name one workload, as NAME or as --workload NAME.")
-    return str(names.pop())
+    return names.pop()
 
 
-def _api(options: Options) -> "Api":
-    request = workload_request({**options, "workload": None})
-    # The site's other settings are for what runs, and need not suit the default accelerator.
-    layers = [replace(layer, data={"cluster": layer.data.get("cluster", {})}) for layer in request.layers]
-    cluster = make_plan(replace(request, layers=layers)).variants[0].settings.cluster
+def _connect(options: TargetOptions) -> "Api":
+    cluster = cluster_of(options.request())
     if not cluster.is_named:
         raise InputError("Name the cluster with --cluster, --context, --kubeconfig or --on-cluster.")
     from runner.kubernetes import Api
@@ -174,32 +202,59 @@ def _api(options: Options) -> "Api":
     return Api(cluster)
 
 
-def _selected(api: "Api", options: Options) -> list["Listed"]:
+def _selected(api: "Api", options: SelectionOptions) -> list["Listed"]:
     from runner.kubernetes.listing import list_workloads
 
-    if options["mine"] and options["user"]:
+    if options.mine and options.user:
         raise InputError("--mine and --user do not go together. Give one of them.")
-    user, status = current_user() if options["mine"] else options["user"], options["filter_by_status"]
-    found = list_workloads(api, {USER_LABEL: label_value(user)} if user else {})
-    return [it for it in found if status in ("EVERYTHING", it.status) or (status == "FINISHED" and it.finished)]
+    user = current_user() if options.mine else options.user
+    labels = {USER_LABEL: label_value(user)} if user else {}
+    return [listed for listed in list_workloads(api, labels) if _has_status(listed, options.status)]
 
 
-def _row(found: "Listed") -> dict[str, Any]:
-    own = {key: value for key, value in vars(found).items() if key != "labels"}
-    return {**own, "user": found.labels.get(USER_LABEL), "run": found.labels.get(RUN_LABEL)}
+def _has_status(listed: "Listed", status: str) -> bool:
+    if status == "FINISHED":
+        return listed.finished
+    return status in ("EVERYTHING", listed.status)
 
 
-def _wait(name: str, options: Options) -> None:
+def _row(listed: "Listed") -> dict[str, Any]:
+    fields = {key: value for key, value in vars(listed).items() if key != "labels"}
+    return {**fields, "user": listed.labels.get(USER_LABEL), "run": listed.labels.get(RUN_LABEL)}
+
+
+def _print_columns(rows: Sequence[dict[str, Any]]) -> None:
+    """Print plain columns with one workload on each line, as xpk does, since scripts pass them to grep and awk."""
+    lines = [[column.upper() for column in _COLUMNS]]
+    for row in rows:
+        lines.append(["-" if row[column] is None else str(row[column]) for column in _COLUMNS])
+    widths = [max(len(cell) for cell in column) for column in zip(*lines, strict=True)]
+    for cells in lines:
+        padded = [cell.ljust(width) for cell, width in zip(cells, widths, strict=True)]
+        click.echo(printable("  ".join(padded).rstrip()))
+
+
+def _wait(name: str, timeout_s: int | None, options: TargetOptions) -> None:
     from runner.kubernetes.listing import find_workload, first_failure, wait_for_end
 
-    api, timeout_s = _api(options), _WEEK_S if options["timeout"] in (None, -1) else options["timeout"]
-    found = wait_for_end(api, find_workload(api, name), timeout_s, say)
-    failure = first_failure(api, found) if found.status == "FAILED" and not api.closed.is_set() else None
-    if options["as_json"]:
-        print_json({**_row(found), "exit_code": failure and failure[1]})
-    elif found.status == "FAILED":
-        click.echo(printable(f"{name} failed. {'{} exited with {}.'.format(*failure) if failure else found.message}"))
+    if timeout_s is None or timeout_s == -1:
+        timeout_s = _WEEK_S
+    api = _connect(options)
+    listed = wait_for_end(api, find_workload(api, name), timeout_s, say)
+
+    exit_code = None
+    reason = listed.message
+    if listed.status == "FAILED" and not api.closed.is_set() and (failure := first_failure(api, listed)):
+        container, exit_code = failure
+        reason = f"{container} exited with {exit_code}."
+
+    if options.as_json:
+        print_json({**_row(listed), "exit_code": exit_code})
+    elif listed.status == "FAILED":
+        click.echo(printable(f"{name} failed. {reason}"))
+    elif listed.finished:
+        click.echo(f"{name} succeeded.")
     else:
-        click.echo(f"{name} succeeded." if found.finished else f"{name} is still {found.status} after {timeout_s} s.")
-    if found.status != "SUCCESSFUL":
-        sys.exit(WORKLOAD_FAILED if found.finished else TIMED_OUT)
+        click.echo(f"{name} is still {listed.status} after {timeout_s} s.")
+    if listed.status != "SUCCESSFUL":
+        sys.exit(WORKLOAD_FAILED if listed.finished else TIMED_OUT)

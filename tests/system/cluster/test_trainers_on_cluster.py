@@ -106,7 +106,7 @@ def test_a_tag_that_moved_runs_its_new_build_on_a_node_that_has_the_old(cli, nam
 def test_too_much_source_is_refused_before_anything_is_sent(cli, cluster, namespace, where, monkeypatch):
     checkout(cli.folder / "tree")
     recipe = cli.recipe(command=["true"], source="tree", image=cluster.image, cluster=where, repeats=20)
-    monkeypatch.setattr("benchmarks.runs.drive._MOST_SOURCE_SENT_AT_ONCE", 2000)
+    monkeypatch.setattr("benchmarks.runs.admission._MOST_SOURCE_SENT_AT_ONCE", 2000)
     assert "a copy for each trial" in cli.refusal("run", recipe, "--detach")
     monkeypatch.setattr("runner.kubernetes.delivery.LARGEST_ON_A_CLUSTER", 100)
     assert "exclude" in cli.refusal("run", recipe)

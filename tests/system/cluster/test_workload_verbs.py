@@ -9,6 +9,7 @@ from google.cloud.storage import Client
 
 from benchmarks.checks.bucket import ensure_bucket
 from tests.released.json_keys import with_released_keys
+from tests.support.heard import Heard
 from tests.system.cluster.proxy import Proxy, refuse
 
 RECIPE = ("recipe", "pw_mcjax_benchmark_recipe")
@@ -146,7 +147,9 @@ def test_the_recipe_makes_its_bucket_and_deletes_only_its_users_workloads(cli, c
     trials = (*flags, f"--runner={cluster.image}", "--selected_model_names=default_basic_1", "--detach")
     assert "Made the output bucket" in cli(*RECIPE, *trials, f"--user={alice}", "--workload_id=hers").stderr
     assert Client(project="proj").lookup_bucket(f"{alice}-us-east5")
-    assert ensure_bucket(f"{alice}-us-east5", None, None) is None
+    heard = Heard()
+    ensure_bucket(f"{alice}-us-east5", None, None, heard)
+    assert heard.messages == []
     cli(*RECIPE, *trials, f"--user={alice}x", "--workload_id=his", "--selected_model_framework=mcjax")
     assert "port-forward" in cli("recipe", "pw_headless_mode", *flags, f"--user={alice}").stderr
     assert len(names("--filter-by-status=QUEUED")) == 4

@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 import benchmarks
-from benchmarks.api_estimate import estimate
+from benchmarks import estimate
 
 SMALL = {"trainer": "maxtext", "accelerator": "v6e-8", "params": {"per_device_batch_size": 2}}
 

@@ -1,19 +1,17 @@
 """The functions of the Python API that run no trial: `check`, `compare`, `history` and `report`."""
 
-import logging
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any, Literal
 
+from benchmarks.api.arguments import Place, as_text, id_of, request_of
+from benchmarks.api.logged import Logged
 from benchmarks.catalogue import CatalogueError
 from benchmarks.checks.model import TIME_LIMIT_S
 from benchmarks.errors import InputError
-from benchmarks.listener import Listener
 from benchmarks.planning.plan import UNNAMED_RECIPE
-from benchmarks.planning.request import Request
 from benchmarks.reports.content import report_of
 from benchmarks.reports.files import REPORT_FORMATS, format_of, write_file
 from benchmarks.reports.markdown import as_markdown
@@ -21,15 +19,12 @@ from benchmarks.runs.check import LONGEST_COMPILE_TIME_LIMIT_S, CheckOptions, Ch
 from benchmarks.runs.compare_runs import RunComparison, compare_runs
 from benchmarks.runs.history import History, HistoryResult, accept_run
 from benchmarks.runs.result import RunResult
-from benchmarks.spec.keys.flag_edits import option_edits
-from benchmarks.spec.layers import SUFFIXES, Layer, key_path, merged, nested, recipe_layers, site_layers
+from benchmarks.spec.layers import SUFFIXES, merged, recipe_layers
 from benchmarks.spec.recipe import Recipe
 from benchmarks.spec.validation import validated
 from benchmarks.store.runs import Store
 from runner.errors import WorkloadError
 from xla_flags import FlagError
-
-Place = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -74,15 +69,15 @@ def check(
     if not 0 < compile_time_limit <= LONGEST_COMPILE_TIME_LIMIT_S:
         raise InputError(f"compile_time_limit must be above 0 and at most {LONGEST_COMPILE_TIME_LIMIT_S:,} seconds.")
     options = CheckOptions(
-        libtpu=_as_text(libtpu),
-        store=_as_text(store),
+        libtpu=as_text(libtpu),
+        store=as_text(store),
         with_model=compile,
-        python=_as_text(python),
+        python=as_text(python),
         compile_time_limit_s=compile_time_limit,
     )
-    listener = _Logged()
+    listener = Logged()
     with _as_input_errors():
-        request = _request(recipe, settings, add_xla_flags, remove_xla_flags, ab)
+        request = request_of(recipe, settings, add_xla_flags, remove_xla_flags, ab)
         result = check_request(request, options, listener)
     for warning in _distinct_warnings(result):
         listener.warn(warning)
@@ -94,7 +89,7 @@ def compare(baseline: str | RunResult, run: str | RunResult, *, store: Place | N
 
     Write "RUN:VARIANT" to choose one variant of either run.
     """
-    return compare_runs(Store(store), _run_id(baseline), _run_id(run), _Logged())
+    return compare_runs(Store(store), id_of(baseline), id_of(run), Logged())
 
 
 def history(
@@ -108,9 +103,9 @@ def history(
     name = _recipe_name(recipe)
     opened_store = Store(store)
     if accept is not None:
-        accept_run(opened_store, name, _run_id(accept))
+        accept_run(opened_store, name, id_of(accept))
     past = History(opened_store, name)
-    listener = _Logged()
+    listener = Logged()
     for note in past.unreadable_notes():
         listener.warn(note)
     result = past.result()
@@ -133,17 +128,17 @@ def report(
     """
     from benchmarks.reports.page import as_html  # Only the page needs the slow chart library.
 
-    file = _as_text(output)
+    file = as_text(output)
     if format is not None and format not in REPORT_FORMATS:
         raise InputError(f"There is no report format {format}. The formats are {' and '.join(REPORT_FORMATS)}.")
     if format is not None and file is None:
         raise InputError("`format` is for the file that `output` names. The result has both `html` and `markdown`.")
     file_format = format or format_of(file, REPORT_FORMATS)
-    content = report_of(Store(store), _run_id(run))
+    content = report_of(Store(store), id_of(run))
     result = RunReport(content.run, content.answer, as_markdown(content), as_html(content), file)
     if file is not None:
         write_file(file, result.html if file_format == "html" else result.markdown)
-    listener = _Logged()
+    listener = Logged()
     for caution in content.cautions:
         listener.warn(caution)
     return result
@@ -163,18 +158,6 @@ def _recipe_name(recipe: Recipe | Place) -> str:
     return validated({"name": name}, Recipe).name or UNNAMED_RECIPE
 
 
-def _run_id(run: str | RunResult) -> str:
-    if isinstance(run, RunResult):
-        return run.run
-    if not isinstance(run, str):
-        raise InputError(f"Give a run's id or its RunResult, not a value of type {type(run).__name__}.")
-    return run
-
-
-def _as_text(place: Place | None) -> str | None:
-    return None if place is None else os.fspath(place)
-
-
 @contextmanager
 def _as_input_errors() -> Iterator[None]:
     """The lower packages have error classes of their own for bad input."""
@@ -182,33 +165,3 @@ def _as_input_errors() -> Iterator[None]:
         yield
     except (CatalogueError, FlagError, WorkloadError) as error:
         raise InputError(str(error)) from error
-
-
-class _Logged(Listener):
-    def warn(self, message: str) -> None:
-        logging.getLogger("slicebench").warning("%s", message)
-
-    def note(self, message: str) -> None:
-        logging.getLogger("slicebench").info("%s", message)
-
-    def say(self, message: str) -> None:
-        logging.getLogger("slicebench").info("%s", message)
-
-
-def _request(
-    recipe: Recipe | Place,
-    settings: Mapping[str, Any] | None,
-    add_xla_flags: Sequence[str],
-    remove_xla_flags: Sequence[str],
-    ab: bool,
-) -> Request:
-    overrides = []
-    for key, value in (settings or {}).items():
-        overrides.append(Layer(nested(key_path(key), value), f"settings[{key!r}]"))
-    if isinstance(add_xla_flags, str):
-        add_xla_flags = [add_xla_flags]
-    if isinstance(remove_xla_flags, str):
-        remove_xla_flags = [remove_xla_flags]
-    edits = list(option_edits("remove_xla_flags", "remove", remove_xla_flags))
-    edits += option_edits("add_xla_flags", "add", add_xla_flags)
-    return Request([*site_layers(), *recipe_layers(recipe)], overrides, edits, ab)

@@ -1,0 +1,35 @@
+"""What a dry run shows: the JobSets, and what they cannot show."""
+
+from benchmarks.experiments import strategy_for
+from benchmarks.listener import Listener
+from benchmarks.planning.plan import Plan
+from benchmarks.planning.trials import workload_for
+from benchmarks.runs.snapshots import describe, sources_of
+from benchmarks.runs.start import blockers
+from benchmarks.store.records import RunRecord
+from runner.archives import LARGEST_ON_A_CLUSTER
+from runner.jobset import Manifest, jobset
+
+
+def manifests(plan: Plan, record: RunRecord) -> list[Manifest]:
+    """Return a JobSet for each trial that is known from the start, in the order in which they would run."""
+    trials = strategy_for(record).next_trials({})
+    return [jobset(workload_for(record, trial, plan.secrets)) for trial in trials]
+
+
+def lacks_an_image(plan: Plan) -> bool:
+    """Say whether any variant has a trainer and no image for it."""
+    return any(not (variant.settings.image or variant.settings.pathways.headless) for variant in plan.variants)
+
+
+def warn_of_what_is_missing(plan: Plan, listener: Listener) -> None:
+    """Say how a real run would differ from applying the JobSets by hand."""
+    if lacks_an_image(plan):
+        listener.warn("the recipe names no image, so these JobSets hold a placeholder. Set `image`.")
+    for blocker in blockers(plan.variants):
+        listener.warn(f"a real run would be refused. {blocker}")
+    for source in sources_of(plan.variants):
+        listener.say(
+            f"A real run also sends each JobSet the snapshot {describe(source)} in ConfigMaps, compressed to at most "
+            f"{LARGEST_ON_A_CLUSTER / 1e6:g} MB. Applied by hand, these JobSets would wait for them."
+        )

@@ -1,0 +1,155 @@
+"""Handing a run to a supervisor on the cluster, once or on a schedule."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from benchmarks.errors import InputError
+from benchmarks.listener import Listener
+from benchmarks.loop.progress import Progress
+from benchmarks.runs.launch_options import InCluster, Launched, LaunchOptions, OnSchedule
+from benchmarks.runs.start import NewRun, same_run
+from benchmarks.spec.secrets import Secrets
+from benchmarks.store.lease import require_free
+from benchmarks.store.records import RunRecord
+from benchmarks.store.runs import Store, StoredRun
+from benchmarks.supervision.manifests import LONGEST_SCHEDULE_NAME, Bundle, for_run, for_schedule
+from benchmarks.supervision.supervisor import Supervisor
+from benchmarks.trainers.registry import trainer_of
+from runner.archives import ReadArchive, no_archives
+from runner.names import slug
+
+if TYPE_CHECKING:
+    from runner.kubernetes import Api, KubernetesBackend
+
+_PLACEHOLDER_IMAGE = "image.invalid/set-the-supervisors-image"
+
+
+def start_in_cluster(new_run: NewRun, destination: InCluster, progress: Progress) -> Launched:
+    """Check a run with the user's own rights, which see more than a supervisor's, and send its supervisor."""
+    options = new_run.options
+    store = Store(options.store)
+    supervisor = _supervisor(new_run.record, store, destination, options, progress)
+    # A store on a volume may not be mounted on this machine, so in that case the supervisor stores the run.
+    is_stored = supervisor.volume is None
+    if options.dry_run:
+        return _shown(supervisor, for_run(supervisor, {}, options.retry_failed, is_stored=is_stored), progress)
+
+    secrets = _secret_values(supervisor, new_run.plan.secrets)
+    if existing := same_run(store, new_run.record):
+        _send_for_stored_run(existing, supervisor, secrets, destination, options, progress)
+        return Launched(run=existing)
+    with _admitted(new_run, store, progress) as (record, api):
+        if is_stored:
+            run = store.create(record) or store.open(record.id)
+        else:
+            run = StoredRun(store.objects, record)
+        bundle = for_run(replace(supervisor, record=record), secrets, False, is_stored=is_stored)
+        _send_job(api, bundle, run, destination, progress)
+    return Launched(run=run)
+
+
+def resume_in_cluster(run: StoredRun, destination: InCluster, options: LaunchOptions, progress: Progress) -> None:
+    """Send a supervisor for a run that is already stored."""
+    supervisor = _supervisor(run.record, Store(run.objects.place), destination, options, progress)
+    _send_for_stored_run(run, supervisor, _secret_values(supervisor, Secrets()), destination, options, progress)
+
+
+def start_schedule(new_run: NewRun, schedule: OnSchedule, progress: Progress) -> Launched:
+    """Check a run as if it began now, and send a CronJob that starts a copy of it at each tick."""
+    plan = new_run.plan
+    if not all(variant.settings.time_limit for variant in plan.variants):
+        progress.warn("with no `time_limit`, a trial whose pods never start holds up all later runs, and no Job fails.")
+    name = schedule.name or slug(plan.name)[:LONGEST_SCHEDULE_NAME].strip("-")
+    store = Store(new_run.options.store)
+    supervisor = _supervisor(new_run.record, store, schedule.supervisor, new_run.options, progress)
+    if new_run.options.dry_run:
+        context = supervisor.cluster.context or ""
+        return _shown(
+            supervisor, for_schedule(supervisor, {}, name, schedule.cron, schedule.time_zone, context), progress
+        )
+
+    from benchmarks.supervision.schedules import find_schedule
+    from benchmarks.supervision.sending import send
+
+    secrets = _secret_values(supervisor, plan.secrets)
+    with _admitted(new_run, store, progress) as (record, api):
+        supervisor = replace(supervisor, record=record)
+        bundle = for_schedule(supervisor, secrets, name, schedule.cron, schedule.time_zone, api.context)
+        send(api, bundle, progress, probe=schedule.supervisor.probe)
+        overview = find_schedule(api, name).overview()
+    progress.say(f"See its runs with: slicebench history {shlex.quote(plan.name)} --store {shlex.quote(store.place)}")
+    return Launched(schedule=overview)
+
+
+def _supervisor(
+    record: RunRecord, store: Store, destination: InCluster, options: LaunchOptions, listener: Listener
+) -> Supervisor:
+    if record.local:
+        raise InputError("A supervisor needs a run on a cluster. Name one in the recipe, or with --context.")
+    image = destination.image
+    if not image and trainer_of(record.variants[0]).is_part_of_slicebench:
+        image = record.variants[0].settings.image
+    supervisor = Supervisor(record, store.place, image or _PLACEHOLDER_IMAGE, destination.service_account)
+    if not image:
+        advice = "Give --supervisor-image an image that holds slicebench, such as one built from its Dockerfile."
+        if not options.dry_run:
+            raise InputError(f"The supervisor has no image. {advice}")
+        listener.warn(f"the supervisor's image is a placeholder. {advice}")
+    if supervisor.volume and supervisor.volume.host_path:
+        listener.warn(f"the store is on a host_path, so every node must have the same {supervisor.volume.host_path}.")
+    return supervisor
+
+
+def _secret_values(supervisor: Supervisor, secrets: Secrets) -> dict[str, str]:
+    return {name: secrets.value({"from_env": name}) for name in supervisor.secret_names}
+
+
+def _shown(supervisor: Supervisor, bundle: Bundle, listener: Listener) -> Launched:
+    if names := supervisor.secret_names:
+        listener.say(f"A Secret with the values of {', '.join(names)} would be sent too. It is not printed.")
+    return Launched(manifests=list(bundle.items))
+
+
+@contextlib.contextmanager
+def _cluster_backend(record: RunRecord, archives: ReadArchive) -> Iterator["KubernetesBackend"]:
+    from benchmarks.runs.backends import open_cluster
+
+    with contextlib.closing(open_cluster(record, archives)) as backend:
+        yield backend
+
+
+@contextlib.contextmanager
+def _admitted(new_run: NewRun, store: Store, listener: Listener) -> Iterator[tuple[RunRecord, "Api"]]:
+    from benchmarks.runs.admission import admit
+
+    with _cluster_backend(new_run.record, store.source) as backend:
+        yield admit(new_run, store, backend, listener), backend.api
+
+
+def _send_for_stored_run(
+    run: StoredRun,
+    supervisor: Supervisor,
+    secrets: Mapping[str, str],
+    destination: InCluster,
+    options: LaunchOptions,
+    progress: Progress,
+) -> None:
+    require_free(run)
+    bundle = for_run(replace(supervisor, record=run.record), secrets, options.retry_failed, is_stored=True)
+    with _cluster_backend(run.record, no_archives) as backend:
+        _send_job(backend.api, bundle, run, destination, progress)
+
+
+def _send_job(api: "Api", bundle: Bundle, run: StoredRun, destination: InCluster, progress: Progress) -> None:
+    from benchmarks.supervision.sending import clear_the_way, send
+
+    clear_the_way(api, bundle.owner)
+    send(api, bundle, progress, probe=destination.probe)
+    job = bundle.owner["metadata"]["name"]
+    progress.say(f"The Job {job} drives the run now, so you can leave.")
+    progress.say(f"See its result with: slicebench show {run.as_arguments}")
+    progress.say(f"Follow it with: kubectl --context {shlex.quote(api.context)} -n {api.namespace} logs -f job/{job}")
+    progress.say(f"Free the chips with: slicebench cancel {run.as_arguments}")

@@ -1,0 +1,168 @@
+"""The one way in. The command line, the Python API and the commands in `compat` all start their runs here.
+
+So every check and every warning belongs here or below, and none belongs to a caller.
+"""
+
+import contextlib
+from dataclasses import replace
+
+from benchmarks.checks.before_launch import check_plan, reason_not_to_run
+from benchmarks.errors import InputError
+from benchmarks.experiments import strategy_for
+from benchmarks.loop.progress import Progress
+from benchmarks.planning.plan import Plan, make_plan
+from benchmarks.planning.request import Request
+from benchmarks.runs import dry_run
+from benchmarks.runs.launch_options import BareWorkload, Detach, InCluster, Launched, LaunchOptions, OnSchedule
+from benchmarks.runs.snapshots import Snapshots
+from benchmarks.runs.start import NewRun, new_record, same_run
+from benchmarks.store.runs import Store, StoredRun
+
+# Some modules are imported where they are used, because a dry run must start quickly and needs none of them.
+
+
+def launch(request: Request, options: LaunchOptions, progress: Progress) -> Launched:
+    """Plan the request, check it, and send it to its destination. The same run id again goes on with that run."""
+    design = options.experiment
+    if options.libtpu and not (options.check or (design and design.asks_compiler)):
+        raise InputError(
+            "--libtpu chooses the compiler for --check. To run with that version, use --set libtpu=VERSION."
+        )
+    if design and request.ab:
+        raise InputError("An experiment makes its own comparisons. Drop --ab; the flag edits still apply.")
+    if design and options.dry_run and not design.runs_trials:
+        raise InputError("--by check runs no trials, so --dry-run has nothing to print. Drop it.")
+    with _one_try_per_install(options):
+        return _launch(request, options, progress)
+
+
+def resume(run: StoredRun, options: LaunchOptions, progress: Progress) -> None:
+    """Go on with a stored run, here or under a supervisor. No finished trial is repeated."""
+    from benchmarks.runs import drive, hand_over
+    from benchmarks.runs.interruption import saying_what_is_left
+    from benchmarks.runs.read import RunState
+
+    if isinstance(options.destination, InCluster):
+        hand_over.resume_in_cluster(run, options.destination, options, progress)
+        return
+    was_finished = RunState(run).is_finished
+    with saying_what_is_left(Store(run.objects.place), run.record.id, progress):
+        drive.resume(run, options, progress)
+    strategy_for(run.record).deliver(run, progress, keep_existing=was_finished)
+
+
+def cancel(run: StoredRun, progress: Progress) -> None:
+    """Stop a run's trials and free their chips. What was measured is kept."""
+    from benchmarks.runs import drive
+    from benchmarks.runs.read import RunState
+
+    if RunState(run).is_finished:
+        progress.say(f"The run {run.record.id} has no trial left to cancel.")
+    else:
+        drive.cancel(run, progress)
+
+
+def _launch(request: Request, options: LaunchOptions, progress: Progress) -> Launched:
+    plan = make_plan(request)
+    if reason := reason_not_to_run(plan):
+        if not options.dry_run:
+            raise InputError(reason)
+        progress.warn(reason)
+        return Launched()
+
+    design = options.experiment
+    runs_trials = not design or design.runs_trials
+    check_plan(plan, progress, ask_compilers=options.check and runs_trials, libtpu=options.libtpu, store=options.store)
+    if runs_trials and not options.dry_run:
+        _require_images(plan, options)
+    plan = _with_xpk_storage(plan, request, options, progress)
+    snapshots = Snapshots()
+    plan = snapshots.taken_for(plan)
+    if isinstance(options.destination, BareWorkload):
+        from benchmarks.runs.bare_workload import launch_workload
+
+        return launch_workload(plan, snapshots, options.destination, options, progress)
+
+    experiment = None
+    if design:
+        plan, experiment = design.lay_out(plan, options.libtpu, options.store, progress)
+    store = None if options.dry_run else Store(options.store)
+    record = new_record(plan, options.run_id, store, experiment, options.user)
+    new_run = NewRun(plan, record, snapshots, options)
+    if not runs_trials:
+        return Launched(run=_store_answer(new_run))
+    if design or not options.dry_run:
+        from benchmarks.runs.announcements import announce_cost
+
+        announce_cost(new_run, progress)
+    if options.dry_run:
+        dry_run.warn_of_what_is_missing(plan, progress)
+    return _send(new_run, progress)
+
+
+def _send(new_run: NewRun, progress: Progress) -> Launched:
+    destination = new_run.options.destination
+    if isinstance(destination, InCluster):
+        from benchmarks.runs.hand_over import start_in_cluster
+
+        return start_in_cluster(new_run, destination, progress)
+    if isinstance(destination, OnSchedule):
+        from benchmarks.runs.hand_over import start_schedule
+
+        return start_schedule(new_run, destination, progress)
+    if new_run.options.dry_run:
+        return Launched(manifests=dry_run.manifests(new_run.plan, new_run.record))
+    return Launched(run=_run_from_here(new_run, progress))
+
+
+def _run_from_here(new_run: NewRun, progress: Progress) -> StoredRun:
+    from benchmarks.runs import drive
+    from benchmarks.runs.interruption import saying_what_is_left
+
+    store = Store(new_run.options.store)
+    with saying_what_is_left(store, new_run.record.id, progress):
+        run = drive.start(new_run, store, progress)
+    if not isinstance(new_run.options.destination, Detach):
+        strategy_for(run.record).deliver(run, progress, keep_existing=False)
+    return run
+
+
+def _store_answer(new_run: NewRun) -> StoredRun:
+    """Store an experiment that found its answer while it was laid out."""
+    from benchmarks.runs.read import store_conclusion
+
+    store = Store(new_run.options.store)
+    run = store.create(new_run.record) or same_run(store, new_run.record)
+    assert run
+    store_conclusion(run)
+    return run
+
+
+def _require_images(plan: Plan, options: LaunchOptions) -> None:
+    if plan.variants[0].settings.cluster.is_named and dry_run.lacks_an_image(plan):
+        raise InputError(f"A cluster needs an image that holds the trainer. Name it with {options.image_option}.")
+
+
+def _with_xpk_storage(plan: Plan, request: Request, options: LaunchOptions, progress: Progress) -> Plan:
+    if options.xpk_storage is None:
+        return plan
+    cluster = plan.variants[0].settings.cluster
+    if options.dry_run or not cluster.is_named:
+        if names := ", ".join(options.xpk_storage):
+            progress.warn(f"only the cluster knows the storage {names}, so its mounts are not shown here.")
+        return plan
+    from benchmarks.runs.xpk_storage import mounts_layer
+
+    mounts = mounts_layer(cluster, options.xpk_storage, progress)
+    if mounts is None:
+        return plan
+    return make_plan(replace(request, overrides=[*request.overrides, mounts]))
+
+
+def _one_try_per_install(options: LaunchOptions) -> contextlib.AbstractContextManager[object]:
+    """Keep a launch that asks a compiler several times from trying a failed install again."""
+    if not (options.check or options.experiment):
+        return contextlib.nullcontext()
+    from xla_flags.compilers import one_try_per_install
+
+    return one_try_per_install()
