@@ -82,7 +82,7 @@ class Tune(Design):
         from benchmarks.experiments.tuning import design
 
         output = str(self.output.absolute()) if self.output else None
-        return design(plan, _libtpu_that_check_takes(plan, libtpu, store), output, listener.say)
+        return design(plan, _libtpu_that_check_takes(plan, libtpu, store), output, listener.warn)
 
 
 def _libtpu_that_check_takes(plan: Plan, libtpu: str | None, store: str | None) -> str | None:

@@ -42,7 +42,7 @@ _RUN_KEYS = {"repeats", "max_repeats", "margin", "loss_tolerance", "max_parallel
 
 
 def design(
-    plan: Plan, libtpu: str | None = None, output: str | None = None, say: Callable[[str], None] = lambda _: None
+    plan: Plan, libtpu: str | None = None, output: str | None = None, warn: Callable[[str], None] = lambda _: None
 ) -> tuple[Plan, Experiment]:
     """Return the plan of a tuning, which holds only the baseline.
 
@@ -59,11 +59,11 @@ def design(
             "or lower `repeats`."
         )
     if tune.params and trainer_of(base).runs_users_command:
-        say("Warning: unless the command logs tokens per second, points are compared by step time alone.")
+        warn("unless the command logs tokens per second, points are compared by step time alone.")
     if tune.use_compiler:
         caveat = Screen(base, use_compiler=True, libtpu=libtpu).caveat()
         if caveat:
-            say(f"Warning: {caveat}")
+            warn(caveat)
     options = {
         "tune": tune.model_dump(mode="json", exclude_defaults=True),
         "run_keys": plan.recipe.model_dump(mode="json", include=_RUN_KEYS, exclude_defaults=True),

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.experiments import screening, tuning
+from benchmarks.experiments import designs, screening, tuning
 from benchmarks.experiments.space import Space
 from benchmarks.experiments.tuned_recipe import recipe_for, unreproduced
+from benchmarks.listener import Listener
 from benchmarks.spec.layers import Layer
 from benchmarks.spec.yaml_text import parse_yaml
 from tests.support.simulator import flags_of, gains_claimed, plan_of, record_of, simulate
@@ -112,6 +113,15 @@ def test_tuning_finds_the_low_end_of_a_large_space_within_its_budget():
     winner = run.conclusion.findings["winner"]["settings"]
     assert len(run.outcomes) == 35 and run.conclusion.ok and abs(winner["params.size"] - 700) < 60
     assert simulate(record, truth, fresh_client=True).outcomes == run.outcomes
+
+
+def test_a_tuning_sends_its_warning_to_the_listener_as_a_warning():
+    warnings = []
+    listener = Listener()
+    listener.warn = warnings.append
+    plan = plan_of(tune={"params": {"size": [1, 2]}, "use_compiler": False})
+    designs.Tune().lay_out(plan, None, None, listener)
+    assert warnings == ["unless the command logs tokens per second, points are compared by step time alone."]
 
 
 def test_tuning_on_noise_seldom_claims_a_gain():
