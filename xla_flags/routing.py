@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from xla_flags.errors import FlagError
@@ -51,6 +52,7 @@ def variable_value(channel: Channel, flags: Iterable[str]) -> str:
     return " ".join(_written_for(channel, flag) for flag in flags)
 
 
+@lru_cache(maxsize=1024)  # Every trial of a run has much the same flags.
 def _written_for(channel: Channel, flag: str) -> str:
     name, _, value = flag.partition("=")
     has_space = any(character.isspace() for character in value)

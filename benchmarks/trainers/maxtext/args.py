@@ -38,6 +38,10 @@ def _as_yaml(value: Any) -> str:
             return f"[{','.join(map(_as_yaml, value))}]"
         case dict():
             return "{" + ", ".join(f"{_quoted(key)}: {_as_yaml(inner)}" for key, inner in value.items()) + "}"
+        case bool():
+            return str(value).lower()
+        case int():
+            return str(value)
         case float() if not math.isfinite(value):
             return str(value).replace("inf", ".inf").replace("nan", ".nan")
         case _:

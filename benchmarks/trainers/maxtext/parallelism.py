@@ -1,8 +1,10 @@
 """Plan the mesh that MaxText builds from its `ici_*` and `dcn_*` params. Runs and estimates both use this rule."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from benchmarks.trainers.mesh_shapes import MeshError, MeshPlan, Reason, Shape, filled, nearest, tiled
@@ -17,13 +19,22 @@ OWN_MESH_PARAMS = ("mesh_axes", "custom_mesh_and_rule", "subslice_shape", "ici_p
 _DEFAULTS = {"ici_fsdp_parallelism": -1, "dcn_data_parallelism": -1}
 _RINGS = {"hybrid_ring_64x4": {1, 4, 64}, "hybrid_ring_32x8": {1, 8, 32}}
 _AXIS_PARAM = re.compile(r"(?:ici|dcn)_(\w+)_parallelism")
+# The rule reads only the params that start like this.
+_PARAM_PREFIXES = ("ici_", "dcn_", "num_slices", "custom_mesh", "allow_split_physical_axes")
 
 
 def plan_maxtext_mesh(params: Mapping[str, Any], platform: str, devices_per_slice: int, slices: int) -> MeshPlan | None:
     """Return the mesh that MaxText builds from `params`, or None if they hold one of OWN_MESH_PARAMS."""
     if any(params.get(key) for key in OWN_MESH_PARAMS):
         return None
-    return plan_from_axis_params(params, platform, devices_per_slice, slices)
+    mesh_params = {key: value for key, value in params.items() if key.startswith(_PARAM_PREFIXES)}
+    return _plan_once(json.dumps(mesh_params), platform, devices_per_slice, slices)
+
+
+@lru_cache(maxsize=256)
+def _plan_once(params_as_json: str, platform: str, devices_per_slice: int, slices: int) -> MeshPlan:
+    """Most variants of a matrix have the same mesh. JSON can be hashed, and tells true from 1."""
+    return plan_from_axis_params(json.loads(params_as_json), platform, devices_per_slice, slices)
 
 
 def plan_from_axis_params(params: Mapping[str, Any], platform: str, devices_per_slice: int, slices: int) -> MeshPlan:
