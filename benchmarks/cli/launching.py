@@ -1,7 +1,10 @@
 """Calling the launch from a command, and printing what it gives back."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,8 +15,10 @@ from benchmarks.planning.request import Request
 from benchmarks.runs.launch import launch
 from benchmarks.runs.launch_options import Destination, Detach, Follow, InCluster, Launched, LaunchOptions
 from benchmarks.runs.manifest_text import as_json_list, as_yaml_documents
-from benchmarks.store.runs import StoredRun
 from runner.jobset import Manifest
+
+if TYPE_CHECKING:
+    from benchmarks.store.runs import StoredRun
 
 
 def launch_and_print(request: Request, options: LaunchOptions, as_json: bool) -> None:

@@ -19,7 +19,7 @@ from benchmarks.compat.xpk.defaults import (
 from benchmarks.errors import InputError
 from benchmarks.planning.plan import make_plan
 from benchmarks.planning.request import Request, cluster_of
-from benchmarks.runs.start import current_user
+from benchmarks.runs.users import current_user
 from runner.names import LONGEST_WITH_COORDINATOR, RECIPE_LABEL, RUN_LABEL, USER_LABEL, label_value, slug
 
 _HEADLESS_SUFFIX = "-headless"

@@ -22,6 +22,8 @@ from runner.settings import Pathways
 from runner.workload import Program, Workload
 from xla_flags.routing import Role
 
+OUTPUT_IN_PODS = "/tmp/slicebench"
+"""On a cluster, this is the output folder of the variants that name none."""
 _MOST_AXES_IN_A_NAME = 3
 
 

@@ -4,13 +4,14 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
+from benchmarks.checks.blockers import refuse_blockers
 from benchmarks.errors import InputError
 from benchmarks.experiments import strategy_for
 from benchmarks.listener import Listener
 from benchmarks.planning.trials import Trial, workload_for
 from benchmarks.runs.launch_options import Detach, InPod, LaunchOptions
 from benchmarks.runs.snapshots import sources_of
-from benchmarks.runs.start import NewRun, refuse_blockers
+from benchmarks.runs.start import NewRun
 from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import RunRecord

@@ -6,15 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.checks.blockers import refuse_blockers
 from benchmarks.errors import InputError
 from benchmarks.listener import Listener
 from benchmarks.planning.plan import Plan
-from benchmarks.planning.trials import RunIdentity, Trial, workload_for
+from benchmarks.planning.trials import OUTPUT_IN_PODS, RunIdentity, Trial, workload_for
 from benchmarks.runs import dry_run
 from benchmarks.runs.launch_options import BareWorkload, Launched, LaunchOptions
 from benchmarks.runs.manifest_text import as_yaml_documents
 from benchmarks.runs.snapshots import Snapshots
-from benchmarks.runs.start import OUTPUT_IN_PODS, current_user, refuse_blockers
+from benchmarks.runs.users import current_user
 from runner.jobset import Manifest, jobset
 from runner.workload import Fact, Workload
 

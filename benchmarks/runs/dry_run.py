@@ -1,18 +1,25 @@
 """What a dry run shows: the JobSets, and what they cannot show."""
 
-from benchmarks.experiments import strategy_for
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from benchmarks.checks.blockers import blockers
 from benchmarks.listener import Listener
 from benchmarks.planning.plan import Plan
 from benchmarks.planning.trials import workload_for
 from benchmarks.runs.snapshots import describe, sources_of
-from benchmarks.runs.start import blockers
-from benchmarks.store.records import RunRecord
 from runner.archives import LARGEST_ON_A_CLUSTER
 from runner.jobset import Manifest, jobset
+
+if TYPE_CHECKING:
+    from benchmarks.store.records import RunRecord
 
 
 def manifests(plan: Plan, record: RunRecord) -> list[Manifest]:
     """Return a JobSet for each trial that is known from the start, in the order in which they would run."""
+    from benchmarks.experiments import strategy_for  # The dry run of a bare workload needs no strategy.
+
     trials = strategy_for(record).next_trials({})
     return [jobset(workload_for(record, trial, plan.secrets)) for trial in trials]
 

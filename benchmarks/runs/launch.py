@@ -3,20 +3,24 @@
 So every check and every warning belongs here or below, and none belongs to a caller.
 """
 
+from __future__ import annotations
+
 import contextlib
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from benchmarks.checks.before_launch import check_plan, reason_not_to_run
 from benchmarks.errors import InputError
-from benchmarks.experiments import strategy_for
 from benchmarks.loop.progress import Progress
 from benchmarks.planning.plan import Plan, make_plan
 from benchmarks.planning.request import Request
 from benchmarks.runs import dry_run
 from benchmarks.runs.launch_options import BareWorkload, Detach, InCluster, Launched, LaunchOptions, OnSchedule
 from benchmarks.runs.snapshots import Snapshots
-from benchmarks.runs.start import NewRun, new_record, same_run
-from benchmarks.store.runs import Store, StoredRun
+
+if TYPE_CHECKING:
+    from benchmarks.runs.start import NewRun
+    from benchmarks.store.runs import StoredRun
 
 # Some modules are imported where they are used, because a dry run must start quickly and needs none of them.
 
@@ -38,9 +42,11 @@ def launch(request: Request, options: LaunchOptions, progress: Progress) -> Laun
 
 def resume(run: StoredRun, options: LaunchOptions, progress: Progress) -> None:
     """Go on with a stored run, here or under a supervisor. No finished trial is repeated."""
+    from benchmarks.experiments import strategy_for
     from benchmarks.runs import drive, hand_over
     from benchmarks.runs.interruption import saying_what_is_left
     from benchmarks.runs.read import RunState
+    from benchmarks.store.runs import Store
 
     if isinstance(options.destination, InCluster):
         hand_over.resume_in_cluster(run, options.destination, options, progress)
@@ -82,14 +88,21 @@ def _launch(request: Request, options: LaunchOptions, progress: Progress) -> Lau
         from benchmarks.runs.bare_workload import launch_workload
 
         return launch_workload(plan, snapshots, options.destination, options, progress)
+    return _launch_run(plan, snapshots, options, progress)
 
+
+def _launch_run(plan: Plan, snapshots: Snapshots, options: LaunchOptions, progress: Progress) -> Launched:
+    from benchmarks.runs.start import NewRun, new_record
+    from benchmarks.store.runs import Store
+
+    design = options.experiment
     experiment = None
     if design:
         plan, experiment = design.lay_out(plan, options.libtpu, options.store, progress)
     store = None if options.dry_run else Store(options.store)
     record = new_record(plan, options.run_id, store, experiment, options.user)
     new_run = NewRun(plan, record, snapshots, options)
-    if not runs_trials:
+    if design and not design.runs_trials:
         return Launched(run=_store_answer(new_run))
     if design or not options.dry_run:
         from benchmarks.runs.announcements import announce_cost
@@ -116,8 +129,10 @@ def _send(new_run: NewRun, progress: Progress) -> Launched:
 
 
 def _run_from_here(new_run: NewRun, progress: Progress) -> StoredRun:
+    from benchmarks.experiments import strategy_for
     from benchmarks.runs import drive
     from benchmarks.runs.interruption import saying_what_is_left
+    from benchmarks.store.runs import Store
 
     store = Store(new_run.options.store)
     with saying_what_is_left(store, new_run.record.id, progress):
@@ -130,6 +145,8 @@ def _run_from_here(new_run: NewRun, progress: Progress) -> StoredRun:
 def _store_answer(new_run: NewRun) -> StoredRun:
     """Store an experiment that found its answer while it was laid out."""
     from benchmarks.runs.read import store_conclusion
+    from benchmarks.runs.start import same_run
+    from benchmarks.store.runs import Store
 
     store = Store(new_run.options.store)
     run = store.create(new_run.record) or same_run(store, new_run.record)

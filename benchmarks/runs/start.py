@@ -1,25 +1,24 @@
 """A plan becomes the record of a new run, or is matched with a run that the store already has."""
 
-import getpass
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.errors import InputError
 from benchmarks.experiments import strategy_class
 from benchmarks.planning.plan import Plan
+from benchmarks.planning.trials import OUTPUT_IN_PODS
 from benchmarks.runs.launch_options import LaunchOptions
 from benchmarks.runs.snapshots import Snapshots
+from benchmarks.runs.users import current_user
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Experiment, RunRecord
 from benchmarks.store.runs import RUN_ID, Store, StoredRun
-from benchmarks.trainers.registry import trainer_of
 from runner.names import slug
 
-OUTPUT_IN_PODS = "/tmp/slicebench"
 _COMPARED_ON_RESUME = ("name", "repeats", "margin", "loss_tolerance", "max_parallel", "max_chips")
 _MOST_CHANGES_NAMED = 5
 _LONGEST_NAME_IN_AN_ID = 30
@@ -66,26 +65,6 @@ def new_record(
         max_chips=plan.recipe.max_chips,
         experiment=experiment,
     )
-
-
-def current_user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user id may have no name.
-        return f"uid{os.getuid()}"
-
-
-def blockers(variants: Iterable[Variant]) -> list[str]:
-    """Return the trainers' reasons to refuse a real run, each one once."""
-    reasons: list[str] = []
-    for variant in variants:
-        reasons += trainer_of(variant).blockers(variant)
-    return list(dict.fromkeys(reasons))
-
-
-def refuse_blockers(variants: Iterable[Variant]) -> None:
-    if reasons := blockers(variants):
-        raise InputError(*reasons)
 
 
 def same_run(store: Store, record: RunRecord) -> StoredRun | None:

@@ -5,7 +5,6 @@ PyYAML builds the node tree. Values are made here, by YAML 1.2's rules, along wi
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
@@ -36,11 +35,13 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,99}(_\d{3})*)", re.ASCII)
 _FLOAT = re.compile(r"[-+]?(\.\d+|(0|[1-9]\d*)(\.\d*)?)([eE][-+]?\d{1,2})?", re.ASCII)
 
 
-@dataclass
 class Document:
-    data: Any = None
-    lines: dict[KeyPath, int] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
+    """This is the data of a YAML text, with the line of each value and the mistakes that did not stop the parser."""
+
+    def __init__(self) -> None:
+        self.data: Any = None
+        self.lines: dict[KeyPath, int] = {}
+        self.problems: list[str] = []
 
 
 def parse_yaml(text: str, origin: str, under: KeyPath = ()) -> Document:

@@ -204,3 +204,10 @@ def test_a_cold_dry_run_loads_nothing_heavy():
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert json.loads(result.stdout)["items"] and "pydantic" in loaded
     assert not loaded & {"jax", "kubernetes", "numpy", "scipy", "rich", "google.cloud.storage"}
+    # One workload has no stored run, and brings no source tree or model of its own.
+    assert not loaded & {
+        "benchmarks.store.records",
+        "benchmarks.loop.strategy",
+        "benchmarks.catalogue.table",
+        "tarfile",
+    }

@@ -14,7 +14,7 @@ from benchmarks.compat.xpk.defaults import delete_workloads
 from benchmarks.compat.xpk.options import TargetOptions, refused_by_any_verb
 from benchmarks.errors import InputError
 from benchmarks.planning.request import cluster_of
-from benchmarks.runs.start import current_user
+from benchmarks.runs.users import current_user
 from benchmarks.text import printable
 from runner.names import RUN_LABEL, USER_LABEL, label_value
 from xla_flags.routing import ROLES, Role
