@@ -1,4 +1,4 @@
-"""`python -m bench.accuracy` prints the accuracy and constants tables of docs/estimates.md."""
+"""`python -m bench.accuracy` prints the accuracy and constants tables of docs/estimate-accuracy.md."""
 
 import argparse
 import statistics
@@ -11,55 +11,68 @@ from benchmarks.cost_model.efficiencies import Efficiencies, efficiencies_of, er
 from benchmarks.cost_model.training_estimate import estimate
 from runner.hardware.chips import CHIPS
 
-# Quoted, not recomputed: these are on GPU runs of the same kind, since neither tool has a TPU or Trainium.
+# These figures are quoted, not recomputed. They are for GPU runs of the same kind, as neither tool knows other chips.
+# Each row has the tool, its error on runs that it was not calibrated on, and its error on its own runs.
 PEERS = (
-    ("llm-analysis, as recommended", "", "41%"),
-    ("llm-analysis, FLOPs only", "", "15.8%"),
-    ("Calculon", "3.65%", "13 to 18%"),
+    ("llm-analysis, as recommended", "41%", ""),
+    ("llm-analysis, FLOPs only", "15.8%", ""),
+    ("Calculon", "13 to 18%", "3.65%"),
 )
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows))
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    rule = ["---"] * len(header)
+    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+    return "\n".join(lines)
 
 
 def _error(run: PublishedRun) -> float:
     return estimate(run.training).step_time_s / run.step_time_s - 1
 
 
-def accuracy_table(runs: Sequence[PublishedRun], held_out: dict[str, float]) -> str:
+def _groups(runs: Sequence[PublishedRun]) -> dict[str, list[PublishedRun]]:
     groups = {"**all**": list(runs)}
-    groups |= {family: [run for run in runs if run.training.chip.name in chips] for family, chips in FAMILIES.items()}
+    for family, chips in FAMILIES.items():
+        groups[family] = [run for run in runs if run.training.chip.name in chips]
     groups["all GPUs"] = [run for run in runs if run.training.chip.platform == "gpu"]
     for run in runs:
         groups.setdefault(f"framework {run.framework}", []).append(run)
-    rows = [
-        (
-            name,
-            str(len(group)),
-            f"{statistics.fmean(abs(_error(run)) for run in group):.1%}",
-            f"{statistics.fmean(abs(held_out[run.id]) for run in group):.1%}",
-        )
-        for name, group in groups.items()
-    ]
-    rows += [(f"*peer: {name}*", "", own, others) for name, own, others in PEERS]
-    return _table(("Runs", "Count", "Calibrated on them", "Left out"), rows)
+    return groups
+
+
+def accuracy_table(runs: Sequence[PublishedRun], held_out: dict[str, float]) -> str:
+    """Return a table of the mean absolute error, by family of chips and by framework."""
+    rows = []
+    for name, group in _groups(runs).items():
+        left_out_error = statistics.fmean(abs(held_out[run.id]) for run in group)
+        calibrated_error = statistics.fmean(abs(_error(run)) for run in group)
+        rows.append((name, str(len(group)), f"{left_out_error:.1%}", f"{calibrated_error:.1%}"))
+    for name, on_other_runs, on_own_runs in PEERS:
+        rows.append((f"*peer: {name}*", "", on_other_runs, on_own_runs))
+    return _table(("Runs", "Count", "Left out", "Calibrated on them"), rows)
 
 
 def constants_table() -> str:
-    constants = [efficiencies_of(CHIPS[chips[0]]) for chips in FAMILIES.values()]
-    rows = [(f"`{f.name}`", *(f"{getattr(each, f.name):.3g}" for each in constants)) for f in fields(Efficiencies)]
+    """Return a table of the calibrated constants, with a column for each family of chips."""
+    by_family = [efficiencies_of(CHIPS[chips[0]]) for chips in FAMILIES.values()]
+    rows = []
+    for constant in fields(Efficiencies):
+        values = [f"{getattr(efficiencies, constant.name):.3g}" for efficiencies in by_family]
+        rows.append([f"`{constant.name}`", *values])
     return _table(("Constant", *FAMILIES), rows)
 
 
 def bands_table() -> str:
+    """Return a table of the chips that have each error band."""
     bands: dict[float, list[str]] = {}
     for chip in CHIPS.values():
         bands.setdefault(error_band_of(chip), []).append(chip.name)
-    return _table(("Chips", "Band"), [(", ".join(chips), f"{band:.0%}") for band, chips in sorted(bands.items())])
+    rows = [(", ".join(chips), f"{band:.0%}") for band, chips in sorted(bands.items())]
+    return _table(("Chips", "Band"), rows)
 
 
 def runs_table(runs: Sequence[PublishedRun], held_out: dict[str, float]) -> str:
+    """Return a table of each run's errors."""
     rows = [(run.id, f"{run.step_time_s:.4g}", f"{_error(run):+.1%}", f"{held_out[run.id]:+.1%}") for run in runs]
     return _table(("Run", "Measured, s", "Error", "Error when left out"), rows)
 

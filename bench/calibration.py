@@ -1,7 +1,7 @@
-"""Fits the efficiency constants to published runs.
+"""Fit the efficiency constants to published runs.
 
 `python -m bench.calibration` rewrites calibrated.json.
-There are few runs, so each constant starts from a prior and moves only as far as the runs insist.
+There are few runs, so each constant starts from a prior and moves only as far as the runs require.
 """
 
 import json
@@ -17,7 +17,9 @@ from benchmarks.cost_model.step_time import step_time_of
 from benchmarks.cost_model.step_work import work_of
 from runner.hardware.chips import CHIPS
 
-GPUS, TPUS, TRAINIUM = ("ampere", "hopper", "blackwell"), ("tpu-v4-v5", "tpu-v6-v7"), ("trainium",)
+GPUS = ("ampere", "hopper", "blackwell")
+TPUS = ("tpu-v4-v5", "tpu-v6-v7")
+TRAINIUM = ("trainium",)
 ALL = (*GPUS, *TPUS, *TRAINIUM)
 FAMILIES = {family: [name for name in CHIPS if CHIPS[name].efficiency_family == family] for family in ALL}
 # Runs of one configuration differ by about this much between clusters and software versions.
@@ -36,6 +38,7 @@ class Prior(NamedTuple):
     """A standard deviation, in log-odds (for rail_hosts, in logarithm). At 0 the value is fixed."""
 
     def moved(self, deviations: float) -> float:
+        """Return the value that lies this many standard deviations from the prior."""
         factor = math.exp(self.spread * deviations)
         if self.constant == "rail_hosts":
             return self.value * factor
@@ -82,32 +85,32 @@ def _efficiencies(deviations: Sequence[float]) -> dict[str, Efficiencies]:
 
 
 def calibrate(runs: Sequence[PublishedRun]) -> dict[str, Efficiencies]:
-    """The most probable constants of each family, given the priors and these runs."""
+    """Return the most probable constants of each family, given the priors and these runs."""
     from scipy.optimize import least_squares
 
     cases = [(work_of(run.training), run.training.chip.efficiency_family, run) for run in runs]
 
     def residuals(deviations: Sequence[float]) -> list[float]:
         constants = _efficiencies(deviations)
-        misses = [
-            math.log(step_time_of(work, constants[family]).total / run.step_time_s)
-            / (RUN_SPREAD if run.fully_described else GUESSED_RUN_SPREAD)
-            for work, family, run in cases
-        ]
-        # Squared, this grows only linearly with a large miss, so that one odd run cannot drag the constants.
-        return [*(miss * math.sqrt(2 / (1 + math.hypot(1, miss))) for miss in misses), *deviations]
+        softened_misses = []
+        for work, family, run in cases:
+            spread = RUN_SPREAD if run.fully_described else GUESSED_RUN_SPREAD
+            miss = math.log(step_time_of(work, constants[family]).total / run.step_time_s) / spread
+            # The square of this grows only linearly with a large miss, so one odd run cannot drag the constants.
+            softened_misses.append(miss * math.sqrt(2 / (1 + math.hypot(1, miss))))
+        return [*softened_misses, *deviations]
 
     return _efficiencies(least_squares(residuals, [0.0] * len(PRIORS), ftol=1e-10).x)
 
 
 def error_of(run: PublishedRun, constants: dict[str, Efficiencies]) -> float:
-    """The estimate over the measurement, less 1."""
+    """Return the estimate's error as a fraction of the measured step time."""
     achieved = constants[run.training.chip.efficiency_family]
     return step_time_of(work_of(run.training), achieved).total / run.step_time_s - 1
 
 
 def held_out_errors(runs: Sequence[PublishedRun]) -> dict[str, float]:
-    """Each run's error under constants that were calibrated without any run of its framework."""
+    """Return each run's error under constants that were calibrated without any run of its framework."""
     errors: dict[str, float] = {}
     for framework in dict.fromkeys(run.framework for run in runs):
         constants = calibrate([run for run in runs if run.framework != framework])
@@ -116,27 +119,31 @@ def held_out_errors(runs: Sequence[PublishedRun]) -> dict[str, float]:
 
 
 def error_bands(runs: Sequence[PublishedRun], held_out: dict[str, float]) -> dict[str, float]:
-    """By chip: the band that holds most held-out runs, or its family's mean miss if that is wider."""
-    misses = {run.id: max(1 + held_out[run.id], 1 / (1 + held_out[run.id])) - 1 for run in runs}
+    """Return each chip's band: the one that holds most left-out runs, or its family's mean miss if that is wider."""
+    misses = {}
+    for run in runs:
+        ratio = 1 + held_out[run.id]
+        misses[run.id] = max(ratio, 1 / ratio) - 1
     overall = sorted(misses.values())[math.ceil(BAND_COVERAGE * len(runs)) - 1]
-    measured = {run.training.chip.name for run in runs}
+    measured_chips = {run.training.chip.name for run in runs}
     bands: dict[str, float] = {}
     for chips in FAMILIES.values():
-        own = statistics.fmean([misses[run.id] for run in runs if run.training.chip.name in chips] or [0])
-        # A chip with no run of its own borrows its family's constants, which is a further guess.
-        bands |= {chip: max(own, overall if chip in measured else 2 * overall) for chip in chips}
+        family_misses = [misses[run.id] for run in runs if run.training.chip.name in chips]
+        family_mean = statistics.fmean(family_misses or [0])
+        for chip in chips:
+            # A chip with no run of its own borrows its family's constants, which is a further guess.
+            band = overall if chip in measured_chips else 2 * overall
+            bands[chip] = max(family_mean, band)
     return bands
 
 
 def calibrated(runs: Sequence[PublishedRun], held_out: dict[str, float]) -> dict[str, Any]:
-    """The content of calibrated.json."""
-    return {
-        "efficiencies": {
-            family: {name: float(f"{value:.4g}") for name, value in asdict(constants).items()}
-            for family, constants in calibrate(runs).items()
-        },
-        "error_bands": {chip: round(band, 2) for chip, band in error_bands(runs, held_out).items()},
-    }
+    """Return the content of calibrated.json."""
+    efficiencies = {}
+    for family, constants in calibrate(runs).items():
+        efficiencies[family] = {name: float(f"{value:.4g}") for name, value in asdict(constants).items()}
+    bands = {chip: round(band, 2) for chip, band in error_bands(runs, held_out).items()}
+    return {"efficiencies": efficiencies, "error_bands": bands}
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The estimate of memory per chip against libtpu's ahead-of-time figure, for sizes of the builtin trainer.
+"""Compare the estimated memory of a chip with libtpu's ahead-of-time figure, for sizes of the builtin trainer.
 
 python bench/estimated_memory.py [LIBTPU_VERSION]      (by default 0.0.53.3)
 """
@@ -26,6 +26,7 @@ SIZES = [
 
 
 def main() -> int:
+    libtpu = sys.argv[1] if len(sys.argv) > 1 else "0.0.53.3"
     print("| Mesh | Layers | Width | Vocab | Tokens | Batch | Format | Remat | Estimate | libtpu | Difference |")
     print("|" + " --- |" * 11)
     differences = []
@@ -34,10 +35,11 @@ def main() -> int:
         params["heads"] = params["width"] // 128
         recipe = {"accelerator": "v6e-4", "mesh": {axis: -1}, "params": params}
         plan = make_plan(Request([Layer(recipe, "this benchmark")]))
-        compiled = compile_model(plan.variants[0], plan.secrets, sys.argv[1] if sys.argv[1:] else "0.0.53.3")
+        compiled = compile_model(plan.variants[0], plan.secrets, libtpu)
         if compiled.finding:
             sys.exit(compiled.finding.message)
-        estimated, actual = memory_of(training_of(plan.variants[0])).total, compiled.bytes_per_chip
+        estimated = memory_of(training_of(plan.variants[0])).total
+        actual = compiled.bytes_per_chip
         differences.append(estimated / actual - 1)
         cells = (axis, *size, f"{estimated / GIB:.2f}", f"{actual / GIB:.2f}", f"{differences[-1]:+.0%}")
         print(f"| {' | '.join(map(str, cells))} |", flush=True)

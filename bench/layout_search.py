@@ -1,4 +1,4 @@
-"""Times 10,000 estimates of distinct layouts, and one search. It fails above 2 s."""
+"""Time 10,000 estimates of distinct layouts, and one search. This fails if the estimates take 2 s or more."""
 
 import itertools
 import sys
@@ -12,9 +12,11 @@ REPEATS = 3
 
 
 def time_estimates() -> float:
-    """Building and checking each layout is timed too."""
-    model, chip = find_architecture("llama3.1-70b"), find_chip("h100")
-    small, large = (1, 2, 4, 8), (1, 2, 4, 8, 16, 32)
+    """Return the seconds that it takes to build, check and estimate all the layouts."""
+    model = find_architecture("llama3.1-70b")
+    chip = find_chip("h100")
+    small = (1, 2, 4, 8)
+    large = (1, 2, 4, 8, 16, 32)
     degrees = list(itertools.product(small, small, large, large, (1, 2, 4, 8, 16), small))[:LAYOUTS]
     assert len(degrees) == LAYOUTS
     start = time.perf_counter()

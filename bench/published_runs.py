@@ -1,4 +1,4 @@
-"""The published runs that the constants are calibrated on. Each row of published_runs.csv names its source."""
+"""Read the published runs that the constants are calibrated on. Each row of published_runs.csv names its source."""
 
 import csv
 from dataclasses import dataclass
@@ -21,14 +21,10 @@ class PublishedRun:
 
 
 def published_runs() -> list[PublishedRun]:
+    """Return each run's training, with the step time that its source measured."""
     text = TABLE.read_text(encoding="utf-8")
-    return [
-        PublishedRun(
-            row.id,
-            record["framework"],
-            row.training,
-            float(record["measured_s"]),
-            bool(record["microbatch"] and record["remat"]),
-        )
-        for row, record in zip(read_table(text), csv.DictReader(text.splitlines()), strict=True)
-    ]
+    runs = []
+    for row, cells in zip(read_table(text), csv.DictReader(text.splitlines()), strict=True):
+        fully_described = bool(cells["microbatch"] and cells["remat"])
+        runs.append(PublishedRun(row.id, cells["framework"], row.training, float(cells["measured_s"]), fully_described))
+    return runs

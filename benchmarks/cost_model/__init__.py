@@ -1,4 +1,4 @@
-"""Step time, memory and cost of a training, on paper. docs/estimates.md describes the model."""
+"""Estimate the step time, memory and cost of a training on paper. docs/estimates.md describes the model."""
 
 from benchmarks.cost_model.architecture import Architecture, LatentAttention
 from benchmarks.cost_model.efficiencies import IDEAL, Efficiencies, efficiencies_of

@@ -1,4 +1,4 @@
-"""The shape of a decoder-only transformer, and the counts that follow from it."""
+"""Describe the shape of a decoder-only transformer, and count its weights and FLOPs."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +11,10 @@ class LatentAttention:
     """Multi-head latent attention: queries, keys and values are expanded from low-rank projections."""
 
     query_rank: int
-    """0 where queries are projected directly."""
+    """This is 0 where queries are projected directly."""
     kv_rank: int
     rope_dim: int
-    """Added to head_dim in queries and keys."""
+    """Queries and keys are this much wider than head_dim."""
     value_dim: int
 
     def __post_init__(self) -> None:
@@ -24,14 +24,14 @@ class LatentAttention:
 
 @dataclass(frozen=True)
 class LayerWeights:
-    """Matrix weights of one layer, averaged over the dense and the expert layers."""
+    """This counts the matrix weights of one layer, averaged over the dense and the expert layers."""
 
     query: float
     key: float
     value: float
     out: float
     dense_mlp: float
-    """What every token passes through: dense layers, shared experts and the router."""
+    """Every token passes through these: dense layers, shared experts and the router."""
     routed: float
     active_routed: float
 
@@ -114,10 +114,13 @@ class Architecture:
 
     @cached_property
     def weights(self) -> LayerWeights:
-        hidden, heads = self.hidden, self.heads
+        hidden = self.hidden
+        heads = self.heads
+        latent = self.latent
         query = hidden * heads * self.key_dim
-        key = value = hidden * self.kv_heads * self.head_dim
-        if latent := self.latent:
+        key = hidden * self.kv_heads * self.head_dim
+        value = key
+        if latent:
             if latent.query_rank:
                 query = latent.query_rank * (hidden + heads * self.key_dim)
             key = hidden * (latent.kv_rank + latent.rope_dim) + latent.kv_rank * heads * self.head_dim
@@ -135,7 +138,7 @@ class Architecture:
 
     @cached_property
     def parameters(self) -> int:
-        """Matrices, embeddings and norm scales. Biases and learned positions are left out."""
+        """The number of weights in matrices, embeddings and norms. Biases and learned positions are left out."""
         embeddings = self.vocab * self.hidden * (1 if self.tied_embeddings else 2)
         norms = (2 * self.layers + 1) * self.hidden
         return round(self.layers * (self.weights.unrouted + self.weights.routed)) + embeddings + norms
@@ -145,17 +148,19 @@ class Architecture:
         return self.parameters - round(self.layers * (self.weights.routed - self.weights.active_routed))
 
     def attended_keys(self, seq_len: int, *, causal: bool = True) -> float:
-        """How many keys the average query sees through the window, and under the causal mask."""
+        """Return how many keys the average query sees through the window, and under the causal mask."""
         whole = seq_len / 2 if causal else seq_len
         if not 0 < self.window < seq_len:
             return whole
         local: float = self.window
-        if causal:
-            local *= 1 / 2 if self.chunked else 1 - self.window / (2 * seq_len)
+        if causal and self.chunked:
+            local /= 2
+        elif causal:
+            local *= 1 - self.window / (2 * seq_len)
         global_share = self.layers // self.global_layer_step / self.layers if self.global_layer_step else 0
         return global_share * whole + (1 - global_share) * local
 
     def flops_per_token(self, keys: float) -> float:
-        """Forward and backward without recomputation, where each query sees this many keys."""
+        """Return the FLOPs of both passes, without recomputation, where each query sees `keys` keys."""
         matrices = self.layers * (self.weights.unrouted + self.weights.active_routed) + self.vocab * self.hidden
         return 6 * (matrices + self.layers * self.heads * (self.key_dim + self.value_dim) * keys)

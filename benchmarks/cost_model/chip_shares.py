@@ -1,4 +1,4 @@
-"""What one chip holds: its share of the weights, and of each tensor of a layer."""
+"""Work out what one chip holds: its share of the weights, and of each tensor of a layer."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,40 +9,43 @@ from benchmarks.cost_model.training import Training
 
 
 class WeightShare(NamedTuple):
-    """Weights of one kind on the fullest chip, after the tensor, pipeline and expert splits."""
+    """This counts the weights of one kind on the fullest chip, after the tensor, pipeline and expert splits."""
 
     total: float
     per_layer: float
     sharded_over: int
-    """Chips that hold a part each, and gather the whole to use it."""
+    """This many chips hold a part each, and gather the whole to use it."""
     copies: int
-    """Chips that hold the same part, and add up their gradients."""
+    """This many chips hold the same part, and add up their gradients."""
 
 
 def weight_shares(training: Training) -> list[WeightShare]:
-    model, layout = training.architecture, training.layout
+    """Return the share of the weights that every token uses, and then that of the routed experts if there are any."""
+    model = training.architecture
+    layout = training.layout
     tables = 1 if model.tied_embeddings or layout.pipeline > 1 else 2
     embeddings = tables * model.vocab * model.hidden / layout.tensor
+    unrouted = model.weights.unrouted / layout.tensor + 2 * model.hidden
     # Context and expert chips see different tokens too, so they join the axis that shards the state.
-    kinds = [(model.weights.unrouted / layout.tensor + 2 * model.hidden, embeddings, layout.context * layout.expert)]
+    shares = [_weight_share(training, unrouted, embeddings, joined_chips=layout.context * layout.expert)]
     if model.expert_share:
-        kinds.append((model.weights.routed / (layout.tensor * layout.expert), 0, layout.context))
-    shares = []
-    for per_layer, outside_layers, joined in kinds:
-        if layout.zero_stage == 3:
-            sharded_over, copies = layout.fsdp * layout.data * joined, 1
-        elif layout.zero_stage:
-            sharded_over, copies = layout.fsdp, layout.data * joined
-        else:
-            sharded_over, copies = layout.fsdp * joined, layout.data
-        shares.append(
-            WeightShare(per_layer * training.layers_per_stage + outside_layers, per_layer, sharded_over, copies)
-        )
+        routed = model.weights.routed / (layout.tensor * layout.expert)
+        shares.append(_weight_share(training, routed, 0, joined_chips=layout.context))
     return shares
 
 
+def _weight_share(training: Training, per_layer: float, outside_layers: float, joined_chips: int) -> WeightShare:
+    layout = training.layout
+    total = per_layer * training.layers_per_stage + outside_layers
+    if layout.zero_stage == 3:
+        return WeightShare(total, per_layer, sharded_over=layout.fsdp * layout.data * joined_chips, copies=1)
+    if layout.zero_stage:
+        return WeightShare(total, per_layer, sharded_over=layout.fsdp, copies=layout.data * joined_chips)
+    return WeightShare(total, per_layer, sharded_over=layout.fsdp * joined_chips, copies=layout.data)
+
+
 class TensorShare(NamedTuple):
-    """Elements for each token in one layer on one chip."""
+    """This counts the elements for each token in one layer on one chip."""
 
     kept: float
     offloaded: float
@@ -50,10 +53,11 @@ class TensorShare(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def tensor_share(model: Architecture, remat: Remat, tensor: int, sequence_parallel: bool, keys: int) -> TensorShare:
+def _tensor_share(model: Architecture, remat: Remat, tensor: int, sequence_parallel: bool, keys: int) -> TensorShare:
     """`keys` is the length of a row of attention scores, or 0 where they are never stored."""
     hidden = model.hidden / tensor if sequence_parallel else model.hidden
-    heads, kv_heads = model.heads / tensor, max(1, model.kv_heads / tensor)
+    heads = model.heads / tensor
+    kv_heads = max(1, model.kv_heads / tensor)
     mlp = (model.dense_width + model.routed_width) / tensor
     sizes = {
         "input": hidden,
@@ -74,5 +78,7 @@ def tensor_share(model: Architecture, remat: Remat, tensor: int, sequence_parall
 
 
 def tensors_of(training: Training) -> TensorShare:
-    layout, keys = training.layout, 0 if training.flash_attention else training.seq_len
-    return tensor_share(training.architecture, training.remat, layout.tensor, layout.sequence_parallel, keys)
+    """Return how many of a layer's elements the training keeps, offloads and recomputes."""
+    layout = training.layout
+    keys = 0 if training.flash_attention else training.seq_len
+    return _tensor_share(training.architecture, training.remat, layout.tensor, layout.sequence_parallel, keys)

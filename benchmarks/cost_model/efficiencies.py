@@ -1,4 +1,4 @@
-"""The constants that turn peak rates into achieved ones, and their calibrated values."""
+"""These constants turn peak rates into achieved ones. Their calibrated values are in calibrated.json."""
 
 import json
 import math
@@ -15,38 +15,40 @@ CALIBRATED = Path(__file__).with_name("calibrated.json")
 
 @dataclass(frozen=True)
 class Efficiencies:
-    """Shares from 0 to 1, but for `rail_hosts`. The defaults are the ideal machine."""
+    """Each field but `rail_hosts` is a fraction from 0 to 1. The defaults describe the ideal machine."""
 
     matmul: float = 1.0
-    """Of peak FLOP/s, sustained in large matrix products."""
+    """The fraction of peak FLOP/s that large matrix products sustain."""
     attention: float = 1.0
-    """Of the matmul rate, in attention, where the softmax and narrow heads hold the matrix units up."""
+    """The fraction of the matmul rate that attention reaches. The softmax and narrow heads slow it down."""
     experts: float = 1.0
-    """Of the matmul rate, in routed experts, with their dispatch and uneven loads."""
+    """The fraction of the matmul rate that routed experts reach, with their dispatch and uneven loads."""
     low_precision: float = 1.0
-    """Of the extra rate that fp8 or int8 promises, left after scaling and casts."""
+    """The fraction of the extra rate of fp8 or int8 that is left after scaling and casts."""
     hbm: float = 1.0
-    """Of peak memory bandwidth."""
+    """The fraction of peak memory bandwidth that is reached."""
     fusion: float = 1.0
-    """Of the layers' memory traffic, fused away or hidden behind products."""
+    """The fraction of the layers' memory traffic that is fused away or hidden behind products."""
     link: float = 1.0
-    """Of ICI, NVLink or NeuronLink bandwidth."""
+    """The fraction of ICI, NVLink or NeuronLink bandwidth that is reached."""
     network: float = 1.0
-    """Of the bandwidth between hosts or slices."""
+    """The fraction of the bandwidth between hosts or slices that is reached."""
     rail_hosts: float = math.inf
-    """Hosts over which a collective uses all of a host's network cards. Beyond, it falls towards one card's rate."""
+    """Up to this many hosts, a collective uses all of a host's network cards. Beyond, it falls towards one card."""
     activation_overlap: float = 1.0
-    """Of tensor, context, expert and pipeline transfers, which the next product waits for, run beside compute."""
+    """The fraction of tensor, context, expert and pipeline transfers that run beside compute. Products wait on them."""
     weight_overlap: float = 1.0
-    """The same for FSDP, data, cross-slice and host transfers, which can be started well ahead."""
+    """The fraction of FSDP, data, cross-slice and host transfers that run beside compute. They can start early."""
     lockstep: float = 1.0
-    """Of its speed that a job keeps each time its hosts double, since every step waits for the slowest."""
+    """The fraction of its speed that a job keeps when its hosts double. Every step waits for the slowest host."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value, highest = getattr(self, field.name), math.inf if field.name == "rail_hosts" else 1
+            value = getattr(self, field.name)
+            highest = math.inf if field.name == "rail_hosts" else 1
             may_be_zero = field.name in ("fusion", "low_precision", "activation_overlap", "weight_overlap")
-            if not isinstance(value, int | float) or not 0 <= value <= highest or (value == 0 and not may_be_zero):
+            is_in_range = isinstance(value, int | float) and 0 <= value <= highest
+            if not is_in_range or (value == 0 and not may_be_zero):
                 raise EstimateError(f"the {field.name} efficiency is {value!r}; give a number in (0, {highest}]")
 
 
@@ -64,6 +66,7 @@ def _of_family(family: str) -> Efficiencies:
 
 
 def efficiencies_of(chip: Chip) -> Efficiencies:
+    """Return the calibrated constants of the chip's family."""
     families = _calibrated()["efficiencies"]
     if chip.efficiency_family not in families:
         raise EstimateError(
@@ -74,7 +77,7 @@ def efficiencies_of(chip: Chip) -> Efficiencies:
 
 
 def error_band_of(chip: Chip) -> float:
-    """The step is expected to take between 1 / (1 + band) and 1 + band times the estimate."""
+    """Return the chip's band. A step is expected to take between 1 / (1 + band) and 1 + band times the estimate."""
     bands = _calibrated()["error_bands"]
     # Nothing is known of a chip that was added since the last calibration, so it gets the widest band.
     return float(bands.get(chip.name, max(bands.values())))

@@ -1,14 +1,15 @@
-"""Ranks the layouts that fit a training on its chips."""
+"""Rank the layouts that fit a training on its chips."""
 
 import heapq
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from benchmarks.cost_model.errors import EstimateError
 from benchmarks.cost_model.memory import memory_of
 from benchmarks.cost_model.remat import Remat
-from benchmarks.cost_model.training import AXES, Layout, Training, divisors
+from benchmarks.cost_model.training import AXES, Layout, Training, divisors, pipeline_slots
 from benchmarks.cost_model.training_estimate import Estimate, estimate
 from runner.hardware.chips import GIB
 
@@ -26,22 +27,24 @@ def search(
     accumulate: bool = True,
     ends_as_layers: bool = True,
 ) -> list[Estimate]:
-    """The fastest layouts that fit, best first, each at its best microbatch, interleaving and recomputation.
+    """Return the fastest layouts that fit, best first, each at its best microbatch, interleaving and recomputation.
 
     The model, chips, slices and batch stay as they are, and so do recomputation and the ZeRO stage unless `remats` and
     `zero_stages` list others. Axes outside `axes` stay at 1. Without `accumulate`, only a pipeline has microbatches.
     Without `ends_as_layers`, stages share the layers evenly, even where the training's do not.
     """
-    if strangers := set(axes) - set(AXES):
-        raise EstimateError(f"unknown axis {min(strangers)!r}; use some of {', '.join(AXES)}")
+    unknown_axes = set(axes) - set(AXES)
+    if unknown_axes:
+        raise EstimateError(f"unknown axis {min(unknown_axes)!r}; use some of {', '.join(AXES)}")
     if top < 1:
         raise EstimateError(f"top is {top}; ask for at least 1 layout")
-    best, least_memory = [], None
+    best = []
+    least_memory = math.inf
     for split in _splits(training, axes, ends_as_layers and training.layout.ends_as_layers):
         fitting = []
         for candidate in _schedules(split, remats or [training.remat], zero_stages, accumulate):
             memory = memory_of(candidate)
-            least_memory = min(memory.total, least_memory or memory.total)
+            least_memory = min(least_memory, memory.total)
             if memory.fits:
                 fitting.append(estimate(candidate))
         if fitting:
@@ -49,7 +52,7 @@ def search(
     if best:
         return heapq.nsmallest(top, best, key=_rank)
     where = f"{training.layout.chips} {training.chip.name} chips"
-    if least_memory is None:
+    if least_memory == math.inf:
         raise EstimateError(f"{', '.join(axes)} cannot split this model and batch over {where}; allow more axes")
     raise EstimateError(
         f"no layout fits on {where}: the smallest needs {least_memory / GIB:.1f} GiB a chip, of "
@@ -62,46 +65,61 @@ def _rank(result: Estimate) -> tuple[float, float]:
 
 
 def _splits(training: Training, axes: Sequence[str], ends_as_layers: bool) -> Iterator[Training]:
-    """Every possible assignment of the chips to the axes."""
-    model, chips = training.architecture, training.layout.chips
+    """Yield the training with each assignment of its chips to the axes that divides the model and the batch."""
     slices = training.layout.slices if training.chip.platform == "tpu" else 1
+    for degrees in _degrees(training, axes, ends_as_layers):
+        try:
+            layout = replace(
+                degrees.spanning(slices),
+                zero_stage=training.layout.zero_stage,
+                sequence_parallel=training.layout.sequence_parallel,
+                ends_as_layers=ends_as_layers and degrees.pipeline > 1,
+            )
+            yield replace(training, layout=layout, notes=())
+        except EstimateError:
+            continue
 
-    def degrees(axis: str, total: int) -> list[int]:
-        return [degree for degree in divisors(total) if chips % degree == 0] if axis in axes else [1]
 
-    contexts = [n for n in degrees("context", training.seq_len) if n * SHORTEST_CONTEXT_SHARD <= training.seq_len]
-    pipelines = degrees("pipeline", model.layers + 2 * ends_as_layers)
-    for tensor, context, expert, pipeline in itertools.product(
-        degrees("tensor", model.heads), contexts or [1], degrees("expert", model.experts), pipelines
-    ):
+def _degrees(training: Training, axes: Sequence[str], ends_as_layers: bool) -> Iterator[Layout]:
+    """Yield each layout whose degrees multiply to the number of chips. Its other fields have their defaults."""
+    model = training.architecture
+    chips = training.layout.chips
+
+    def choices(axis: str, total: int) -> list[int]:
+        if axis not in axes:
+            return [1]
+        return divisors(math.gcd(total, chips))
+
+    largest_context = max(1, training.seq_len // SHORTEST_CONTEXT_SHARD)
+    tensors = choices("tensor", model.heads)
+    contexts = [degree for degree in choices("context", training.seq_len) if degree <= largest_context]
+    experts = choices("expert", model.experts)
+    pipelines = choices("pipeline", pipeline_slots(model.layers, ends_as_layers))
+    for tensor, context, expert, pipeline in itertools.product(tensors, contexts, experts, pipelines):
         rest, remainder = divmod(chips, tensor * context * expert * pipeline)
-        for fsdp in [] if remainder else degrees("fsdp", rest):
-            if "data" not in axes and fsdp != rest:
-                continue
-            try:
-                layout = Layout(tensor, context, expert, fsdp, rest // fsdp, pipeline).spanning(slices)
-                layout = replace(
-                    layout,
-                    zero_stage=training.layout.zero_stage,
-                    sequence_parallel=training.layout.sequence_parallel,
-                    ends_as_layers=ends_as_layers and pipeline > 1,
-                )
-                yield replace(training, layout=layout, notes=())
-            except EstimateError:
-                continue
+        if remainder:
+            continue
+        for fsdp in choices("fsdp", rest):
+            data = rest // fsdp
+            if data == 1 or "data" in axes:
+                yield Layout(tensor, context, expert, fsdp, data, pipeline)
 
 
 def _schedules(
     split: Training, remats: Sequence[Remat], zero_stages: Sequence[int] | None, accumulate: bool
 ) -> Iterator[Training]:
+    """Yield `split` with each microbatch, interleaving, ZeRO stage and recomputation."""
     layout = split.layout
-    sequences, pipelined = split.global_batch // layout.replicas, layout.pipeline > 1
-    zero_stages = (zero_stages or [layout.zero_stage])[: 1 if layout.data == 1 else None]  # ZeRO shards over data
-    for microbatch in divisors(sequences) if accumulate or pipelined else [sequences]:
-        interleaves = pipelined and sequences // microbatch % layout.pipeline == 0
-        for virtual_stages, zero_stage in itertools.product(
-            divisors(split.layers_per_stage) if interleaves else [1], zero_stages
-        ):
+    sequences = split.global_batch // layout.replicas
+    is_pipelined = layout.pipeline > 1
+    zero_stages = zero_stages or [layout.zero_stage]
+    if layout.data == 1:
+        zero_stages = zero_stages[:1]  # ZeRO shards over the data axis, so without one the stage is no choice.
+    microbatches = divisors(sequences) if accumulate or is_pipelined else [sequences]
+    for microbatch in microbatches:
+        can_interleave = is_pipelined and (sequences // microbatch) % layout.pipeline == 0
+        interleavings = divisors(split.layers_per_stage) if can_interleave else [1]
+        for virtual_stages, zero_stage in itertools.product(interleavings, zero_stages):
             schedule = replace(layout, microbatch=microbatch, virtual_stages=virtual_stages, zero_stage=zero_stage)
             for remat in remats:
                 yield replace(split, layout=schedule, remat=remat)

@@ -1,4 +1,4 @@
-"""Bytes on the fullest chip at the peak of a step."""
+"""Count the bytes on the fullest chip at the peak of a step."""
 
 from dataclasses import dataclass
 
@@ -13,11 +13,11 @@ class Memory:
     gradients: float
     optimizer: float
     activations: float
-    """Saved for the backward pass."""
+    """These are saved for the backward pass."""
     temporaries: float
-    """Gathered weights, and the larger of one layer's backward pass and the logits."""
+    """These are gathered weights, and the larger of one layer's backward pass and the logits."""
     host: float
-    """Offloaded by this chip; no part of the total."""
+    """This chip offloads these bytes to its host, so the total leaves them out."""
     capacity: float
 
     @property
@@ -34,42 +34,64 @@ class Memory:
 
 
 def memory_of(training: Training) -> Memory:
-    model, layout, numerics = training.architecture, training.layout, training.numerics
-    width, weight_bytes = numerics.activation_bytes, DTYPE_BYTES[numerics.weights]
-    pipelined, microbatches = layout.pipeline > 1, training.microbatches
+    """Return the bytes that the fullest chip holds at the peak of a step."""
+    layout = training.layout
+    numerics = training.numerics
+    width = numerics.activation_bytes
+    weight_bytes = DTYPE_BYTES[numerics.weights]
 
-    weights = gradients = optimizer = gathered = 0.0
+    weights = 0.0
+    gradients = 0.0
+    optimizer = 0.0
+    gathered = 0.0
     for share in weight_shares(training):
         held = share.total / share.sharded_over
         updated = held / share.copies if layout.zero_stage else held
+        with_gradient = updated if layout.zero_stage > 1 else held
         optimizer += updated * numerics.optimizer_bytes
-        gradients += (updated if layout.zero_stage > 1 else held) * DTYPE_BYTES[numerics.gradients]
+        gradients += with_gradient * DTYPE_BYTES[numerics.gradients]
         if weight_bytes <= width:
             weights += held * weight_bytes
-        else:  # master weights, and beside them a narrower copy unless it is made as layers are gathered
-            weights += updated * weight_bytes + (held * width if share.sharded_over == 1 or updated < held else 0)
+        elif share.sharded_over == 1 or updated < held:
+            weights += updated * weight_bytes + held * width  # A narrower copy lives beside the master weights.
+        else:
+            weights += updated * weight_bytes  # The narrower copy is made as each layer is gathered.
         if share.sharded_over > 1:
-            # Weights and their gradient: of one layer, or of a whole stage, which gathers once for all microbatches.
-            gathered += 2 * width * (share.total if pipelined else share.per_layer)
+            # A pipeline gathers a whole stage once for all microbatches. Gradients take as much room again.
+            gathered_at_once = share.total if layout.pipeline > 1 else share.per_layer
+            gathered += 2 * width * gathered_at_once
 
     tokens = layout.microbatch * training.seq_len / layout.context
     tensors = tensors_of(training)
+    bytes_per_saved_element = _microbatches_in_flight(training) * training.layers_per_stage * tokens * width
+    activations = bytes_per_saved_element * tensors.kept
+    backward = (tensors.recomputed + tensors.offloaded) * tokens * width
+    logits = _logit_bytes(training, tokens)
+    if training.microbatches == 1:
+        logits -= gradients  # No gradient exists yet while the loss is computed.
+    temporaries = gathered + max(backward, logits)
+
+    host = bytes_per_saved_element * tensors.offloaded
+    if training.offload_optimizer:
+        host += optimizer
+        optimizer = 0.0
+    if training.offload_weights:
+        host += weights
+        weights = 0.0
+    return Memory(weights, gradients, optimizer, activations, temporaries, host, training.chip.hbm_bytes)
+
+
+def _microbatches_in_flight(training: Training) -> float:
+    layout = training.layout
     in_flight: float = layout.pipeline
     if layout.virtual_stages > 1:
         in_flight += (layout.pipeline - 1) / layout.virtual_stages
-    saved = min(in_flight, microbatches) * training.layers_per_stage * tokens * width
+    return min(in_flight, training.microbatches)
 
-    backward = (tensors.recomputed + tensors.offloaded) * tokens * width
-    # XLA folds a 16-bit softmax into the products beside it; otherwise a float32 copy lives beside the logits.
-    logit_bytes = width if width == 2 and training.chip.platform != "gpu" else width + 4
-    logits = tokens * model.vocab / (layout.tensor * training.vocab_tiles) * logit_bytes
-    if microbatches == 1:
-        logits -= gradients  # none exists yet while the loss is computed
 
-    host = saved * tensors.offloaded
-    if training.offload_optimizer:
-        host, optimizer = host + optimizer, 0.0
-    if training.offload_weights:
-        host, weights = host + weights, 0.0
-    temporaries = gathered + max(backward, logits)
-    return Memory(weights, gradients, optimizer, saved * tensors.kept, temporaries, host, training.chip.hbm_bytes)
+def _logit_bytes(training: Training, tokens: float) -> float:
+    width = training.numerics.activation_bytes
+    # XLA folds a 16-bit softmax into the products beside it. Otherwise a float32 copy lives beside the logits.
+    is_folded = width == 2 and training.chip.platform != "gpu"
+    bytes_per_logit = width if is_folded else width + 4
+    return tokens * training.architecture.vocab / (training.layout.tensor * training.vocab_tiles) * bytes_per_logit

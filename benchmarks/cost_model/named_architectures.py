@@ -1,4 +1,4 @@
-"""Architectures by name.
+"""The cost model knows these architectures by name.
 
 Sources: AI-Hypercomputer/maxtext (e591f30cb), src/maxtext/configs/base.yml for `default` and configs/models/NAME.yml
 for the rest; mt-nlg-530b is from arXiv 2201.11990, with the vocabulary of cli99/llm-analysis (d841e40).
@@ -67,7 +67,9 @@ ARCHITECTURES = {
 
 
 def find_architecture(name: str) -> Architecture:
-    if found := ARCHITECTURES.get(name.strip().lower()):
+    """Return the architecture with this name. Raises EstimateError if there is none."""
+    found = ARCHITECTURES.get(name.strip().lower())
+    if found:
         return found
     raise EstimateError(
         f"the architecture {name!r} is not modelled; give its shape in estimate.architecture, or use one of "

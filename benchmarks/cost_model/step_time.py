@@ -1,4 +1,4 @@
-"""Seconds of one step, from its work and the efficiencies."""
+"""Work out the seconds of one step from its work and the efficiencies."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from benchmarks.cost_model.step_work import Work
 
 @dataclass(frozen=True)
 class StepTime:
-    """Parts that add up to the step. A transfer counts only for the time that compute waits on it."""
+    """These parts add up to the step. A transfer counts only for the time that compute waits on it."""
 
     compute: float
     memory_traffic: float
@@ -40,11 +40,13 @@ def _duration(transfer: Transfer, achieved: Efficiencies) -> float:
 
 
 def _exposed(duration: float, overlap: float, window: float) -> float:
+    """Return what is left of `duration` when up to the share `overlap` of it hides behind `window` seconds of work."""
     hidden = duration * overlap
     return duration - (hidden if hidden < window else window)
 
 
 def step_time_of(work: Work, achieved: Efficiencies) -> StepTime:
+    """Return how long `work` takes at these efficiencies."""
     speedup = 1 + (work.speedup - 1) * achieved.low_precision
     products = (work.dense_s + work.expert_s / achieved.experts) / speedup + work.output_s
     compute = (products + work.attention_s / achieved.attention) / achieved.matmul
@@ -59,27 +61,30 @@ def step_time_of(work: Work, achieved: Efficiencies) -> StepTime:
     slice_sends = _exposed(work.pipeline_slices_s / achieved.network, overlap, busy)
     stage = busy + tensor + context + expert + sends + slice_sends
 
-    overlap, fsdp_window, data_window = achieved.weight_overlap, busy * work.fsdp_window, busy * work.data_window
+    overlap = achieved.weight_overlap
+    fsdp_window = busy * work.fsdp_window
+    data_window = busy * work.data_window
     fsdp = _exposed(sum([_duration(transfer, achieved) for transfer in work.fsdp]), overlap, fsdp_window)
     data = _exposed(sum([_duration(transfer, achieved) for transfer in work.data]), overlap, data_window)
     slices = _exposed(work.fsdp_slices_s / achieved.network, overlap, fsdp_window + fsdp)
     slices += _exposed(work.data_slices_s / achieved.network, overlap, data_window + data)
     offload = _exposed(work.offload_s, overlap, stage + fsdp) + work.state_offload_s
 
-    update, bubble = work.update_s / achieved.hbm, stage * work.bubble
-    alone = stage + bubble + update + fsdp + data + slices + offload
-    stragglers = alone * (achieved.lockstep ** -math.log2(work.hosts) - 1)
+    update = work.update_s / achieved.hbm
+    bubble = stage * work.bubble
+    without_stragglers = stage + bubble + update + fsdp + data + slices + offload
+    stragglers = without_stragglers * (achieved.lockstep ** -math.log2(work.hosts) - 1)
     return StepTime(
-        compute,
-        traffic + update,
-        tensor,
-        context,
-        expert,
-        fsdp,
-        data,
-        sends,
-        bubble,
-        slices + slice_sends,
-        offload,
-        stragglers,
+        compute=compute,
+        memory_traffic=traffic + update,
+        tensor=tensor,
+        context=context,
+        expert=expert,
+        fsdp=fsdp,
+        data=data,
+        pipeline_transfers=sends,
+        pipeline_bubble=bubble,
+        cross_slice=slices + slice_sends,
+        host_offload=offload,
+        stragglers=stragglers,
     )

@@ -1,87 +1,18 @@
-"""What the busiest chip does in one step, in seconds at peak rates. No efficiency enters here."""
+"""Count what the busiest chip does in one step, in seconds at peak rates. No efficiency is applied here."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
-from benchmarks.cost_model.architecture import Architecture
 from benchmarks.cost_model.chip_shares import WeightShare, tensors_of, weight_shares
 from benchmarks.cost_model.hardware import peak_tflops
+from benchmarks.cost_model.layer_work import FORWARD_AND_BACKWARD, LOGIT_TOUCHES, layer_work_of
 from benchmarks.cost_model.network import HOST_LINK_BYTES_PER_S, NOTHING, Fabric, Transfer
-from benchmarks.cost_model.remat import MLP_IN, QKV, Remat
 from benchmarks.cost_model.training import DTYPE_BYTES, Training
-
-# Flash attention skips masked blocks whole, and computes all of those that the mask's edge crosses.
-ATTENTION_BLOCK = {"tpu": 1024, "neuron": 512, "gpu": 128}
-
-# How often an element is read or written in a forward pass, with nothing fused. The backward pass is 1.5 times that.
-HIDDEN_TOUCHES = 10  # two norms and two residual sums
-QKV_TOUCHES = 2  # rotation or transposition
-SCORE_TOUCHES = 6  # product, softmax, mask or dropout, product
-LOGIT_TOUCHES = 4
-ROUTED_TOUCHES = 4  # sorted to the experts and back
-
-
-class Layer(NamedTuple):
-    """One token through one layer on one chip: forward, recomputation and backward."""
-
-    dense_flops: float
-    expert_flops: float
-    attention_flops: float
-    touches: float
-    """Activation elements read or written."""
-    weight_passes: float
-    tensor_collectives: int
-    attention_passes: int
-    expert_exchanges: int
-
-
-@lru_cache(maxsize=1024)
-def _layer(
-    model: Architecture, remat: Remat, tensor: int, sequence_parallel: bool, seq_len: int, flash: bool, platform: str
-) -> Layer:
-    weights, saved = model.weights, remat.kept | remat.offloaded
-    # Eager frameworks replay a fully checkpointed layer to its end. XLA drops the last product, which nothing reads.
-    replays_end = platform == "gpu" and saved == {"input"}
-    mlp_in = MLP_IN if model.gated else frozenset({"mlp_up"})
-    mlp_again = (len(mlp_in - saved) + replays_end) / model.mlp_matrices
-    projections = {"query": weights.query, "key": weights.key, "value": weights.value, "out": weights.out}
-    dense = 3 * weights.unrouted + mlp_again * weights.dense_mlp
-    dense += sum(count for name, count in projections.items() if name not in saved)
-    passes = dense / weights.unrouted
-
-    attention_again = ("context" if flash else "scores") not in saved
-    heads = model.heads / tensor
-    keys = min(seq_len, model.attended_keys(seq_len) + ATTENTION_BLOCK[platform] / 2) if flash else seq_len
-    # Flash attention's backward pass rebuilds the scores: five products for the forward pass's two.
-    attention = 2 * heads * (model.key_dim + model.value_dim) * keys * ((3.5 if flash else 3) + attention_again)
-
-    hidden = model.hidden / tensor if sequence_parallel else model.hidden
-    qkv = (model.heads * model.key_dim + model.kv_heads * (model.key_dim + model.value_dim)) / tensor
-    mlp = model.mlp_matrices * (model.dense_width + model.routed_width) / tensor
-    routed = model.expert_share * model.experts_per_token * hidden
-    operands = 4 * model.hidden + qkv + heads * model.value_dim + mlp + 2 * routed
-    elementwise = HIDDEN_TOUCHES * hidden + QKV_TOUCHES * qkv + mlp + ROUTED_TOUCHES * routed
-    touches = operands * passes + elementwise * (2.5 + ("elementwise" not in saved))
-    if not flash:
-        touches += SCORE_TOUCHES * heads * seq_len * (2.5 + attention_again)
-
-    return Layer(
-        dense_flops=2 * dense / tensor,
-        expert_flops=2 * weights.active_routed * (3 + mlp_again) / tensor,
-        attention_flops=attention,
-        touches=touches,
-        weight_passes=passes,
-        # A gather before and a scatter after both attention and the MLP, each way, and around what is recomputed.
-        tensor_collectives=8 + bool(QKV - saved) + ("out" not in saved) + bool(mlp_in - saved) + replays_end,
-        attention_passes=3 + attention_again,
-        expert_exchanges=4 + bool(mlp_in - saved) + replays_end,
-    )
 
 
 class Work(NamedTuple):
     flops: float
     dense_s: float
-    """Products are timed at the 16-bit peak; `speedup` is the chosen precision's peak over that."""
+    """Products are timed at the 16-bit peak; `speedup` is the chosen precision's peak divided by that."""
     expert_s: float
     output_s: float
     attention_s: float
@@ -106,101 +37,138 @@ class Work(NamedTuple):
     hosts: float
 
 
+class _WeightTransfers(NamedTuple):
+    """These are the collectives of FSDP and of the data axis within a slice, and their seconds between slices."""
+
+    fsdp: list[Transfer]
+    data: list[Transfer]
+    fsdp_slices_s: float
+    data_slices_s: float
+
+
 def work_of(training: Training) -> Work:
-    model, layout, chip, numerics = training.architecture, training.layout, training.chip, training.numerics
-    tensor, width, microbatches = layout.tensor, numerics.activation_bytes, training.microbatches
-    layer = _layer(
-        model,
-        training.remat,
-        tensor,
-        layout.sequence_parallel,
-        training.seq_len,
-        training.flash_attention,
-        chip.platform,
-    )
+    """Return the work of one step on the busiest chip."""
+    model = training.architecture
+    layout = training.layout
+    chip = training.chip
+    numerics = training.numerics
+    tensor = layout.tensor
+    width = numerics.activation_bytes
+    microbatches = training.microbatches
+    is_pipelined = layout.pipeline > 1
+    layer = layer_work_of(training)
     tokens = layout.microbatch * training.seq_len / layout.context
     layer_passes = training.layers_per_stage * microbatches
     layer_tokens = tokens * layer_passes
-    # The last stage adds the output to its layers and sets the pace, unless it was given a layer fewer.
-    logits = 0 if layout.ends_as_layers and layout.pipeline > 2 else tokens * microbatches * model.vocab / tensor
+    # The last stage computes the logits as well as its layers, and so is the busiest, unless it has a layer fewer.
+    logits = tokens * microbatches * model.vocab / tensor
+    if layout.ends_as_layers and layout.pipeline > 2:
+        logits = 0
 
-    dense, attention = layer.dense_flops * layer_tokens, layer.attention_flops * layer_tokens
-    expert, output = layer.expert_flops * layer_tokens * training.capacity_factor, 6 * logits * model.hidden
-    peak_tflop = peak_tflops(chip, "fp32" if width == 4 else "bf16")
-    peak, hbm_rate = peak_tflop * 1e12, chip.hbm_gb_per_s * 1e9
+    dense_flops = layer.dense_flops * layer_tokens
+    attention_flops = layer.attention_flops * layer_tokens
+    expert_flops = layer.expert_flops * layer_tokens * training.capacity_factor
+    output_flops = 6 * logits * model.hidden
+    base_tflops = peak_tflops(chip, "fp32" if width == 4 else "bf16")
+    flops_per_s = base_tflops * 1e12
+    hbm_bytes_per_s = chip.hbm_gb_per_s * 1e9
 
     shares = weight_shares(training)
-    touches = layer.touches * layer_tokens + (3 + 2.5 * LOGIT_TOUCHES) * logits
-    updated = 0.0
+    touches = layer.touches * layer_tokens + (3 + FORWARD_AND_BACKWARD * LOGIT_TOUCHES) * logits
+    updated_weights = 0.0
     for share in shares:
         touches += share.total * layer.weight_passes * microbatches
-        updated += share.total / (share.sharded_over * (share.copies if layout.zero_stage else 1))
-    weight_bytes = DTYPE_BYTES[numerics.weights]
+        updating_chips = share.sharded_over * share.copies if layout.zero_stage else share.sharded_over
+        updated_weights += share.total / updating_chips
     # The update reads gradients twice (once to clip), and reads and writes weights and state.
-    update_bytes = 2 * updated * (weight_bytes + DTYPE_BYTES[numerics.gradients] + numerics.optimizer_bytes)
-    on_host = numerics.optimizer_bytes * training.offload_optimizer + weight_bytes * training.offload_weights
+    bytes_per_weight = DTYPE_BYTES[numerics.weights] + DTYPE_BYTES[numerics.gradients] + numerics.optimizer_bytes
+    update_bytes = 2 * updated_weights * bytes_per_weight
 
     fabric = Fabric(chip, layout)
     hidden_bytes = tokens * model.hidden * width
     kv_bytes = tokens * layout.context * max(1, model.kv_heads / tensor) * (model.key_dim + model.value_dim) * width
     routed_bytes = hidden_bytes / tensor * model.experts_per_token * training.capacity_factor
     exchanges = layer.expert_exchanges * layer_passes * model.expert_share
-    sent = 2 * microbatches * layout.virtual_stages * hidden_bytes / tensor if layout.pipeline > 1 else 0
-    fsdp, data, fsdp_slices_s, data_slices_s = _weight_transfers(training, shares, fabric)
-    offloaded = tensors_of(training).offloaded * width * layer_tokens if training.remat.offloaded else 0
+    pipeline_bytes = 2 * microbatches * layout.virtual_stages * hidden_bytes / tensor if is_pipelined else 0
+    weight_transfers = _weight_transfers(training, shares, fabric)
+    offloaded_bytes = tensors_of(training).offloaded * width * layer_tokens if training.remat.offloaded else 0
     return Work(
-        flops=dense + expert + output + attention,
-        dense_s=dense / peak,
-        expert_s=expert / peak,
-        output_s=output / peak,
-        attention_s=attention / peak,
-        speedup=peak_tflops(chip, numerics.precision) / peak_tflop,
-        traffic_s=touches * width / hbm_rate,
-        update_s=update_bytes / hbm_rate,
+        flops=dense_flops + expert_flops + output_flops + attention_flops,
+        dense_s=dense_flops / flops_per_s,
+        expert_s=expert_flops / flops_per_s,
+        output_s=output_flops / flops_per_s,
+        attention_s=attention_flops / flops_per_s,
+        speedup=peak_tflops(chip, numerics.precision) / base_tflops,
+        traffic_s=touches * width / hbm_bytes_per_s,
+        update_s=update_bytes / hbm_bytes_per_s,
         tensor=fabric.gather(hidden_bytes, layer.tensor_collectives * layer_passes, tensor, 1),
         context=fabric.gather(kv_bytes, layer.attention_passes * layer_passes, layout.context, tensor),
         expert=fabric.all_to_all(routed_bytes, exchanges, layout.expert, tensor * layout.context),
-        pipeline=fabric.send(sent, layout.chips) if sent else NOTHING,
-        fsdp=fsdp,
-        data=data,
-        fsdp_slices_s=fsdp_slices_s,
-        data_slices_s=data_slices_s,
-        pipeline_slices_s=fabric.across_slices_s(sent, layout.pipeline_slices),
-        offload_s=2 * offloaded / HOST_LINK_BYTES_PER_S,
-        state_offload_s=2 * updated * on_host / HOST_LINK_BYTES_PER_S,
-        fsdp_window=1 / microbatches if layout.pipeline > 1 else 1,
-        # Gradients are ready only in the last backward pass; sharded updates also gather beside the first forward one.
-        data_window=1 if _scatters_each_microbatch(training) else (1 if layout.zero_stage else 2 / 3) / microbatches,
+        pipeline=fabric.send(pipeline_bytes, layout.chips) if is_pipelined else NOTHING,
+        fsdp=weight_transfers.fsdp,
+        data=weight_transfers.data,
+        fsdp_slices_s=weight_transfers.fsdp_slices_s,
+        data_slices_s=weight_transfers.data_slices_s,
+        pipeline_slices_s=fabric.across_slices_s(pipeline_bytes, layout.pipeline_slices),
+        offload_s=2 * offloaded_bytes / HOST_LINK_BYTES_PER_S,
+        state_offload_s=2 * updated_weights * _host_bytes_per_weight(training) / HOST_LINK_BYTES_PER_S,
+        fsdp_window=1 / microbatches if is_pipelined else 1,
+        data_window=_data_window(training),
         bubble=(layout.pipeline - 1) / (layout.virtual_stages * microbatches),
         hosts=max(1, layout.chips / chip.chips_per_host),
     )
+
+
+def _host_bytes_per_weight(training: Training) -> int:
+    size = 0
+    if training.offload_optimizer:
+        size += training.numerics.optimizer_bytes
+    if training.offload_weights:
+        size += DTYPE_BYTES[training.numerics.weights]
+    return size
 
 
 def _scatters_each_microbatch(training: Training) -> bool:
     return training.layout.zero_stage == 2 and training.layout.pipeline == 1
 
 
-def _weight_transfers(
-    training: Training, shares: list[WeightShare], fabric: Fabric
-) -> tuple[list[Transfer], list[Transfer], float, float]:
-    """FSDP's and the data axis's collectives within a slice, and the seconds that each spends between slices."""
-    layout, layers, microbatches = training.layout, training.layers_per_stage, training.microbatches
-    fsdp_slices, data_slices = (layout.fsdp_slices, layout.data_slices) if fabric.torus_dims else (1, 1)
+def _data_window(training: Training) -> float:
+    """Return the share of the step's computing that can run beside the data axis's transfers."""
+    if _scatters_each_microbatch(training):
+        return 1
+    # Gradients are ready only in the last backward pass. A sharded update also gathers beside the first forward pass.
+    share_of_a_microbatch = 1 if training.layout.zero_stage else 2 / 3
+    return share_of_a_microbatch / training.microbatches
+
+
+def _weight_transfers(training: Training, shares: list[WeightShare], fabric: Fabric) -> _WeightTransfers:
+    layout = training.layout
+    layers = training.layers_per_stage
+    microbatches = training.microbatches
+    fsdp_slices = layout.fsdp_slices if fabric.torus_dims else 1
+    data_slices = layout.data_slices if fabric.torus_dims else 1
     if layout.zero_stage == 3:
-        fsdp_slices, data_slices = fsdp_slices * data_slices, 1
-    # Gather for the forward pass, gather for the backward pass, scatter the gradients. A pipeline gathers only once.
+        fsdp_slices *= data_slices
+        data_slices = 1
+    # FSDP gathers for the forward pass, gathers for the backward pass and scatters gradients. A pipeline gathers once.
     fsdp_rounds = 2 if layout.pipeline > 1 else 3 * microbatches
-    data_rounds = 1 + (microbatches if _scatters_each_microbatch(training) else 1)
+    data_rounds = 1 + microbatches if _scatters_each_microbatch(training) else 2
     stage_chips = layout.chips // layout.pipeline
-    fsdp, data, fsdp_slices_s, data_slices_s = [], [], 0.0, 0.0
+    fsdp = []
+    data = []
+    fsdp_slices_s = 0.0
+    data_slices_s = 0.0
     for share in shares:
         size = share.total * training.numerics.activation_bytes
         if share.sharded_over > 1:
-            group, stride = share.sharded_over // fsdp_slices, stage_chips // (share.sharded_over * share.copies)
+            group = share.sharded_over // fsdp_slices
+            stride = stage_chips // (share.sharded_over * share.copies)
             fsdp.append(fabric.gather(size / layers, fsdp_rounds * layers, group, stride))
             fsdp_slices_s += fabric.across_slices_s(size / group * fsdp_rounds, fsdp_slices)
         if share.copies > 1:
-            size, group = size / share.sharded_over, share.copies // data_slices
-            data.append(fabric.gather(size / layers, data_rounds * layers, group, stage_chips // share.copies))
-            data_slices_s += fabric.across_slices_s(size / group * data_rounds, data_slices)
-    return fsdp, data, fsdp_slices_s, data_slices_s
+            shard_size = size / share.sharded_over
+            group = share.copies // data_slices
+            stride = stage_chips // share.copies
+            data.append(fabric.gather(shard_size / layers, data_rounds * layers, group, stride))
+            data_slices_s += fabric.across_slices_s(shard_size / group * data_rounds, data_slices)
+    return _WeightTransfers(fsdp, data, fsdp_slices_s, data_slices_s)

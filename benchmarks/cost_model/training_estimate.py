@@ -1,4 +1,4 @@
-"""The estimate of one training: size, memory, time and cost."""
+"""Estimate one training: its size, memory, time and cost."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class Budget:
     days: float
     chip_hours: float
     cost: float | None
-    """In the price's currency; None without a price."""
+    """The cost is in the price's currency. It is None without a price."""
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ class Estimate:
     memory: Memory
     expected: StepTime
     ideal: StepTime
-    """With every efficiency at 1: the same work at peak rates, overlapped wherever there is compute to hide behind."""
+    """The time with every efficiency at 1: the same work at peak rates, with transfers hidden behind compute."""
     error_band: float
     executed_flops_per_chip: float
-    """In one step on the busiest chip, with recomputation and padding."""
+    """The FLOPs of one step on the busiest chip, with recomputation and padding."""
 
     @property
     def parameters(self) -> int:
@@ -47,12 +47,12 @@ class Estimate:
 
     @property
     def model_flops(self) -> float:
-        """Of one step on all chips, without recomputation. Attention is not halved for its mask, as in papers."""
+        """The FLOPs of one step on all chips, without recomputation. As in papers, masked attention counts too."""
         return self._flops(causal=False)
 
     @property
     def causal_flops(self) -> float:
-        """Like `model_flops`, but attention counts only where its mask lets it look."""
+        """The same as `model_flops`, but without the part of attention that is masked."""
         return self._flops(causal=True)
 
     def _flops(self, causal: bool) -> float:
@@ -62,10 +62,9 @@ class Estimate:
 
     @property
     def mfu(self) -> float:
-        """`model_flops` over what the chips could do at their bf16 peak in the expected time."""
-        return self.model_flops / (
-            self.step_time_s * self.training.layout.chips * self.training.chip.bf16_tflops * 1e12
-        )
+        """`model_flops` divided by what the chips could do at their bf16 peak in the expected time."""
+        peak_flops = self.step_time_s * self.training.layout.chips * self.training.chip.bf16_tflops * 1e12
+        return self.model_flops / peak_flops
 
     @property
     def causal_mfu(self) -> float:
@@ -78,26 +77,40 @@ class Estimate:
     @property
     def notes(self) -> tuple[Note, ...]:
         """What was assumed or left out."""
-        training, layout, chip = self.training, self.training.layout, self.training.chip
-        notes = [*training.notes, *(f"not modelled: {part}" for part in training.architecture.not_modelled)]
-        if layout.pipeline > 1 and (layout.fsdp > 1 or (layout.zero_stage == 3 and layout.data > 1)):
+        layout = self.training.layout
+        chip = self.training.chip
+        notes = list(self.training.notes)
+        notes += [f"not modelled: {part}" for part in self.training.architecture.not_modelled]
+        shards_weights = layout.fsdp > 1 or (layout.zero_stage == 3 and layout.data > 1)
+        if layout.pipeline > 1 and shards_weights:
             notes.append("each pipeline stage gathers its sharded weights once a step, not for every microbatch")
         if layout.slices > 1 and chip.scale_out_gbit_per_s is None:
             notes.append(f"{chip.name} is assumed to have {UNPUBLISHED_SCALE_OUT_GBIT_PER_S} Gbit/s between slices")
         return tuple(notes)
 
     def budget(self, tokens: float, price_per_chip_hour: float | None = None, *, ideal: bool = False) -> Budget:
-        """What training on this many tokens takes, without restarts, checkpoints or evaluation."""
-        steps = int(-(-require_positive("the token budget", tokens) // self.training.tokens_per_step))
-        hours = steps * (self.ideal if ideal else self.expected).total / 3600
-        chip_hours, price = hours * self.training.layout.chips, price_per_chip_hour
-        cost = None if price is None else chip_hours * (price and require_positive("the price per chip-hour", price))
+        """Return what training on this many tokens takes, without restarts, checkpoints or evaluation."""
+        whole_steps, tokens_left = divmod(require_positive("the token budget", tokens), self.training.tokens_per_step)
+        steps = int(whole_steps + 1 if tokens_left else whole_steps)
+        step_time = self.ideal if ideal else self.expected
+        hours = steps * step_time.total / 3600
+        chip_hours = hours * self.training.layout.chips
+        cost = None
+        if price_per_chip_hour == 0:
+            cost = 0.0
+        elif price_per_chip_hour is not None:
+            cost = chip_hours * require_positive("the price per chip-hour", price_per_chip_hour)
         return Budget(steps, hours / 24, chip_hours, cost)
 
 
 def estimate(training: Training, efficiencies: Efficiencies | None = None) -> Estimate:
-    """`efficiencies` replaces the calibrated constants of the chip's family."""
+    """Return the training's estimate. `efficiencies` replaces the calibrated constants of the chip's family."""
     work = work_of(training)
-    expected = step_time_of(work, efficiencies or efficiencies_of(training.chip))
-    band = error_band_of(training.chip)
-    return Estimate(training, memory_of(training), expected, step_time_of(work, IDEAL), band, work.flops)
+    return Estimate(
+        training,
+        memory_of(training),
+        expected=step_time_of(work, efficiencies or efficiencies_of(training.chip)),
+        ideal=step_time_of(work, IDEAL),
+        error_band=error_band_of(training.chip),
+        executed_flops_per_chip=work.flops,
+    )

@@ -1,1 +1,1 @@
-"""Give recipes and tables to the cost model, and shape what it answers."""
+"""Give recipes and tables to the cost model, and turn its answers into records."""

@@ -1,4 +1,4 @@
-"""Reads the cells of a table as a spreadsheet may have saved it."""
+"""Read the cells of a table as a spreadsheet may have saved it."""
 
 import csv
 import io
@@ -14,47 +14,50 @@ _FLAGS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n"
 
 @dataclass(frozen=True)
 class Cells:
-    """One row. Only the columns that were asked for are in it."""
+    """The cells of one row. It holds only the columns that were asked for. A blank cell reads as None."""
 
     number: int
-    """As a spreadsheet counts rows."""
+    """The row's number, as a spreadsheet counts rows."""
     texts: dict[str, str]
     delimiter: str
 
     def error(self, column: str | None, problem: object) -> EstimateError:
-        name = f" ({self.texts['id']})" if self.texts.get("id") else ""
-        return EstimateError(f"row {self.number}{name}{f', column {column}' if column else ''}: {problem}")
+        """Return an error that names this row, and the column if one is given."""
+        place = f"row {self.number}"
+        if self.texts.get("id"):
+            place += f" ({self.texts['id']})"
+        if column:
+            place += f", column {column}"
+        return EstimateError(f"{place}: {problem}")
 
     def text(self, column: str) -> str | None:
         text = self.texts.get(column, "")
         return None if text.lower() in _BLANKS else text
 
     def decimal(self, column: str, *, whole: bool = False) -> float | None:
-        if (text := self.text(column)) is None:
+        """Return a number of 0 or more. With `whole`, a cell such as 2,048 is read as having a thousands separator."""
+        text = self.text(column)
+        if text is None:
             return None
-        digits = re.sub(r"(?<=\d)[\s_'](?=\d{3}(\D|$))", "", text)
-        # In a comma-separated file a point is always decimal. Otherwise 2,048 and 2.048 can each be read two ways.
-        marks = "," if self.delimiter == "," else ",."
-        if re.fullmatch(rf"[1-9]\d{{0,2}}([{marks}])\d{{3}}(\1\d{{3}})*", digits):
-            groups = re.split("[,.]", digits)
-            if len(groups) == 2 and (groups[1] == "000" or not whole):
-                raise self.error(column, f"{text!r} can be read two ways; write it with no thousands separator")
-            digits = "".join(groups)
+        digits = self._without_thousands_separators(column, text, whole)
         if not re.fullmatch(r"\+?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", digits):
             raise self.error(column, f"{text!r} is not a number of 0 or more; correct it or leave it blank")
-        if (value := float(digits.replace(",", "."))) > LARGEST_COUNT:
+        value = float(digits.replace(",", "."))
+        if value > LARGEST_COUNT:
             raise self.error(column, f"{text!r} is too large; give at most {LARGEST_COUNT:,}")
         return value
 
     def count(self, column: str, minimum: int = 1) -> int | None:
-        if (value := self.decimal(column, whole=True)) is None:
+        value = self.decimal(column, whole=True)
+        if value is None:
             return None
         if value < minimum or not value.is_integer():
             raise self.error(column, f"{self.texts[column]!r} will not do; give a whole number of {minimum} or more")
         return int(value)
 
     def flag(self, column: str) -> bool | None:
-        if (text := self.text(column)) is None:
+        text = self.text(column)
+        if text is None:
             return None
         if re.fullmatch(r"[01]([.,]0+)?", text):
             return text[0] == "1"
@@ -62,9 +65,21 @@ class Cells:
             raise self.error(column, f"{text!r} is neither yes nor no; use 1 or 0")
         return _FLAGS[text.lower()]
 
+    def _without_thousands_separators(self, column: str, text: str, whole: bool) -> str:
+        digits = re.sub(r"(?<=\d)[\s_'](?=\d{3}(\D|$))", "", text)
+        # In a comma-separated file a point is always decimal. Otherwise 2,048 and 2.048 can each be read two ways.
+        separators = "," if self.delimiter == "," else ",."
+        if not re.fullmatch(rf"[1-9]\d{{0,2}}([{separators}])\d{{3}}(\1\d{{3}})*", digits):
+            return digits
+        groups = re.split("[,.]", digits)
+        could_be_decimal = len(groups) == 2 and (groups[1] == "000" or not whole)
+        if could_be_decimal:
+            raise self.error(column, f"{text!r} can be read two ways; write it with no thousands separator")
+        return "".join(groups)
+
 
 def read_cells(text: str, columns: Collection[str]) -> Iterator[Cells]:
-    """The rows below the header, which is the first row to name at least three of the columns."""
+    """Return the rows below the header, which is the first row to name at least three of `columns`."""
     text = text.removeprefix("\ufeff")
     problem = f"found no header; give a row that names the columns, from {', '.join(columns)}"
     for delimiter in ",;\t":
@@ -73,10 +88,10 @@ def read_cells(text: str, columns: Collection[str]) -> Iterator[Cells]:
         except csv.Error as error:
             problem = f"the table cannot be read ({error}); save it as CSV"
             continue
-        for index, record in enumerate(records):
+        for number, record in enumerate(records, start=1):
             header = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in record]
-            if len({name for name in header if name in columns}) >= 3:
-                return _rows(records[index + 1 :], index + 1, header, columns, delimiter)
+            if len(set(header).intersection(columns)) >= 3:
+                return _rows(records[number:], number, header, columns, delimiter)
     raise EstimateError(problem)
 
 

@@ -1,4 +1,4 @@
-"""The layouts that are worth measuring for a variant, and a recipe that measures them."""
+"""Find the layouts that are worth measuring for a variant, and make a recipe that measures them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,7 @@ _DESCRIPTION = "The layouts that are fastest on paper, best first."
 
 
 def measured_by(variant: Variant) -> Trainer | None:
-    """Return the trainer that a recipe can tell a layout to, or None if the user must pass the layout on."""
+    """Return the trainer that can take a layout from a recipe, or None if the user must pass the layout on."""
     trainer = find_trainer(TRAINER_OF_MODELS) if is_only_on_paper(variant) else trainer_of(variant)
     if trainer.takes_layouts and trainer.runs_on(variant.accelerator.platform):
         return trainer
@@ -44,6 +44,7 @@ def best_layouts(variant: Variant, top: int) -> list[Estimate]:
 
 
 def layout_name(training: Training) -> str:
+    """Return a name such as tensor4-fsdp16."""
     degrees = {axis: getattr(training.layout, axis) for axis in AXES}
     return "-".join(f"{axis}{degree}" for axis, degree in degrees.items() if degree > 1) or "one-chip"
 

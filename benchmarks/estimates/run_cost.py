@@ -1,4 +1,4 @@
-"""What a plan is expected to cost, said before it starts."""
+"""Say how many chip-hours a plan is expected to take, before it starts."""
 
 from benchmarks.estimates.variants import estimate_if_any
 from benchmarks.planning.plan import Plan
@@ -8,23 +8,32 @@ _MOST_ESTIMATED = 1000
 
 
 def expected_cost(plan: Plan) -> str | None:
-    """None where no variant can be estimated, as on CPU."""
-    least = expected = most = 0.0
+    """Return sentences on the plan's chip-hours, or None if no variant can be estimated, as on CPU."""
+    least = 0.0
+    expected = 0.0
+    most = 0.0
     estimated = 0
     for variant in plan.variants[:_MOST_ESTIMATED]:
-        if variant.settings.steps and (estimate := estimate_if_any(variant)):
-            hours = plan.repeats * variant.settings.steps * variant.chips / 3600
-            low, high = estimate.step_time_range_s
-            least, expected, most = least + hours * low, expected + hours * estimate.step_time_s, most + hours * high
-            estimated += 1
+        steps = variant.settings.steps
+        if not steps:
+            continue
+        estimate = estimate_if_any(variant)
+        if estimate is None:
+            continue
+        chip_hours_per_step_second = plan.repeats * steps * variant.chips / 3600
+        shortest_step, longest_step = estimate.step_time_range_s
+        least += chip_hours_per_step_second * shortest_step
+        expected += chip_hours_per_step_second * estimate.step_time_s
+        most += chip_hours_per_step_second * longest_step
+        estimated += 1
     if not estimated:
         return None
     part = "" if estimated == len(plan.variants) else f" for {estimated:,} of the {len(plan.variants):,} variants"
-    idle = plan.repeats * sum(variant.chips for variant in plan.variants) / 60
+    chip_hours_per_minute = plan.repeats * sum(variant.chips for variant in plan.variants) / 60
     return (
         f"Expected{part}: {_rounded(expected)} chip-hours of steps ({_rounded(least)} to {_rounded(most)}), at "
         f"{counted(plan.repeats, 'trial')} a variant. Each minute that trials take to start and compile adds "
-        f"{_rounded(idle)}."
+        f"{_rounded(chip_hours_per_minute)}."
     )
 
 

@@ -1,4 +1,4 @@
-"""AXLearn's launcher. The recipe's params are its flags."""
+"""Run AXLearn's launcher. The recipe's params are its flags."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -19,11 +19,11 @@ class AXLearnOptions(Section):
     module: Text | None = None
     """The module with the trainer configs, such as text.gpt.c4_trainer."""
     config: Text | None = None
-    """Such as fuji-70B-v2-flash."""
+    """The name of a trainer config, such as fuji-70B-v2-flash."""
     mesh_selector: Text | None = None
-    """Picks one of the config's own mesh rules."""
+    """This picks one of the config's own mesh rules."""
     data_dir: Text | None = None
-    """FAKE gives synthetic data."""
+    """The folder with the data. FAKE gives synthetic data."""
     launcher: Text = "axlearn.common.launch_trainer_main"
 
 

@@ -63,7 +63,7 @@ class Resolution(NamedTuple):
 
 
 class Description(NamedTuple):
-    """What a variant trains, for exports. None stands for a fact that the trainer cannot tell."""
+    """What a variant trains, for exports. None stands for a fact that the trainer does not know."""
 
     architecture: str | None = None
     global_batch: int | None = None
@@ -84,7 +84,7 @@ class Trainer(ABC):
     """The regular expression that reads a step from a line, unless the recipe gives its own."""
     default_steps: int | None = DEFAULT_STEPS
     stops_by_itself = True
-    """If false, it cannot be told how many steps to take, and slicebench stops it after them."""
+    """If false, it has no setting for the number of steps, and slicebench stops it after the last one."""
     runs_users_command = False
     """It runs the recipe's `command`, so nothing is known of its model, its start-up or its work."""
     is_part_of_slicebench = False
@@ -118,12 +118,13 @@ class Trainer(ABC):
         """Return the argv and the variables of each trainer process."""
 
     def fewest_slices(self, model: Model) -> int:
+        """Return the number of slices that the model's own params need."""
         return 1
 
     # Checks.
 
     def mesh(self, variant: Variant) -> MeshPlan | None:
-        """Return the device mesh of the variant, where that can be told. Raises InputError if it cannot fit."""
+        """Return the device mesh of the variant, if it is known. Raises InputError if it cannot fit."""
         return None
 
     def warnings(self, variant: Variant) -> Iterable[str]:
@@ -206,6 +207,7 @@ def users_params(settings: Settings) -> dict[str, Any]:
 
 
 def process_count(settings: Settings) -> int:
+    """Return the number of trainer processes. Under Pathways, one process drives all the hosts."""
     if settings.framework == "pathways":
         return 1
     return settings.hardware.hosts * settings.slices

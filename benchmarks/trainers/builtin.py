@@ -1,4 +1,4 @@
-"""The launcher's side of the builtin trainer, whose program is in transformer/."""
+"""Plan, launch and estimate the builtin trainer, whose program is in transformer/."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Any program. Its argv is passed on exactly, so the recipe's steps, params and mesh reach it as variables."""
+"""Run any program. Its argv is passed on exactly, so the recipe's steps, params and mesh reach it as variables."""
 
 import json
 from collections.abc import Iterable

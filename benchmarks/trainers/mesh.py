@@ -1,4 +1,4 @@
-"""The device mesh that a variant's `mesh` and `mesh_rules` come to."""
+"""Plan the device mesh that a variant's `mesh` and `mesh_rules` ask for."""
 
 from collections.abc import Sequence
 from typing import get_args
@@ -41,7 +41,10 @@ def planned_mesh(settings: Settings, axes: Sequence[Axis], default: Mesh | None 
         return [sizes.get(axis, 1) for axis in axes]
 
     shape: list[int] | HybridShape
-    shape = HybridShape(in_order(mesh.ici), in_order(mesh.dcn)) if isinstance(mesh, HybridMesh) else in_order(mesh)
+    if isinstance(mesh, HybridMesh):
+        shape = HybridShape(in_order(mesh.ici), in_order(mesh.dcn))
+    else:
+        shape = in_order(mesh)
     devices = settings.hardware.devices * settings.slices
     try:
         return plan_mesh(shape, settings.hardware.platform, devices, _count_granules(settings), axes)

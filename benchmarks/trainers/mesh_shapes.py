@@ -31,14 +31,14 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class HybridShape:
-    """Each axis's size within a granule and across granules. Each side may have one -1."""
+    """This gives each axis's size within a granule and across granules. Each side may have one -1."""
 
     ici: Sequence[int]
     dcn: Sequence[int]
 
 
 class MeshError(ValueError):
-    """A mesh that cannot be built. The message names the fix."""
+    """The mesh cannot be built. The message names the fix."""
 
     def __init__(self, reason: Reason, message: str, suggestions: Sequence[Shape | HybridShape] = ()) -> None:
         super().__init__(message)
@@ -52,7 +52,7 @@ class MeshPlan:
     shape: Shape
     ici: Shape | None
     dcn: Shape | None
-    """Like `ici`, None under the fallback, which lays all devices out in order, whatever their granule."""
+    """This and `ici` are None for the standard fallback, which lays all devices out in order, whatever their granule."""
     axes_crossing_granules: tuple[int, ...]
     warning: str | None = None
 
@@ -60,7 +60,7 @@ class MeshPlan:
 def plan_mesh(
     shape: Sequence[int] | HybridShape, platform: str, devices: int, granules: int = 1, axes: Sequence[str] = ()
 ) -> MeshPlan:
-    """The mesh of `shape` over `devices` in all, on tpu, gpu, neuron or cpu. Messages name the `axes`, if given."""
+    """Return the mesh of `shape` over all `devices`. Raises MeshError, whose message uses `axes` as their names."""
     if granules < 1 or devices < 1 or devices % granules:
         raise MeshError("uneven_granules", f"{devices} devices do not make {granules} equal {_granule(platform)}s.")
     _check_sizes(shape, axes)
@@ -69,26 +69,34 @@ def plan_mesh(
     except MeshError as error:
         suggestions = _suggestions(shape, devices, granules)
         problem = f"The mesh {_written(shape, axes)} does not fit {_hardware(platform, devices, granules)}: {error}"
-        fix = f"Try {' or '.join(_written(it, axes) for it in suggestions)}."
-        raise MeshError(error.reason, f"{problem} {fix}", suggestions) from None
+        fix = " or ".join(_written(suggestion, axes) for suggestion in suggestions)
+        raise MeshError(error.reason, f"{problem} Try {fix}.", suggestions) from None
 
 
 def select_mesh(rules: Iterable[tuple[str, Value]], selector: str, default: Value) -> Value:
-    """The value of the first rule whose regular expression matches the whole of `selector`."""
+    """Return the value of the first rule whose regular expression matches the whole of `selector`."""
     try:
         patterns = [(re.compile(pattern), value) for pattern, value in rules]
     except re.error as error:
         raise MeshError("bad_rule", f"The mesh rule {error.pattern!r} is no regular expression: {error}.") from None
-    return next((value for pattern, value in patterns if pattern.fullmatch(selector)), default)
+    for pattern, value in patterns:
+        if pattern.fullmatch(selector):
+            return value
+    return default
 
 
 def _check_sizes(shape: Sequence[int] | HybridShape, axes: Sequence[str]) -> None:
     sides = (shape.ici, shape.dcn) if isinstance(shape, HybridShape) else (shape,)
     mesh = f"The mesh {_written(shape, axes)}"
-    if not all(side and all(type(size) is int and (size > 0 or size == -1) for size in side) for side in sides):
-        raise MeshError("bad_shape", f"{mesh} needs a size for each axis: 1 or more, or -1.")
+    for side in sides:
+        if not side or not all(map(_is_size, side)):
+            raise MeshError("bad_shape", f"{mesh} needs a size for each axis: 1 or more, or -1.")
     if len(sides[0]) != len(sides[-1]):
         raise MeshError("bad_shape", f"{mesh} needs as many axes in ici as in dcn. Fill in with 1.")
+
+
+def _is_size(size: object) -> bool:
+    return type(size) is int and (size > 0 or size == -1)
 
 
 def _plan(
@@ -106,6 +114,7 @@ def _plan(
 
 
 def tiled(ici: Shape, dcn: Shape) -> MeshPlan:
+    """Return the mesh with these sizes within a granule and across granules."""
     crossing = tuple(axis for axis, size in enumerate(dcn) if size > 1)
     shape = tuple(within * across for within, across in zip(ici, dcn, strict=True))
     return MeshPlan("hybrid" if crossing else "single_granule", shape, ici, dcn, crossing)
@@ -122,6 +131,7 @@ def _inferred(sizes: Sequence[int], total: int, what: str) -> Shape:
 
 
 def filled(sizes: Sequence[int], total: int, reason: Reason, what: str) -> Shape:
+    """Return `sizes` with any -1 inferred. Raises MeshError unless their product is `total`."""
     shape = _inferred(sizes, total, what)
     if prod(shape) != total:
         raise MeshError(reason, f"the axes make {prod(shape)}, and the number of {what} is {total}.")
@@ -133,7 +143,9 @@ def _split(shape: Shape, platform: str, granules: int) -> HybridShape:
     spread = f"its first axis above 1 goes across the {_granule(platform)}s"
     for axis, size in enumerate(shape):
         if size % granules == 0:
-            return HybridShape(_with(shape, axis, size // granules), _with((1,) * len(shape), axis, granules))
+            ici = _with(shape, axis, size // granules)
+            dcn = _with((1,) * len(shape), axis, granules)
+            return HybridShape(ici, dcn)
         if size != 1:
             raise MeshError("first_axis_not_divisible", f"{spread}, and {size} is no multiple of {granules}.")
     raise MeshError("no_divisible_axis", f"{spread}, and it has none.")
@@ -141,7 +153,11 @@ def _split(shape: Shape, platform: str, granules: int) -> HybridShape:
 
 def _fallback(shape: Shape, granules: int, axes: Sequence[str]) -> MeshPlan:
     per_granule = prod(shape) // granules
-    crossing = tuple(axis for axis, size in enumerate(shape) if size > 1 and per_granule % prod(shape[axis:]))
+    crossing = []
+    for axis, size in enumerate(shape):
+        devices_spanned = prod(shape[axis:])
+        if size > 1 and per_granule % devices_spanned:
+            crossing.append(axis)
     names = axes or [f"axis {number}" for number in range(len(shape))]
     across = " and ".join(names[axis] for axis in crossing)
     warning = (
@@ -149,15 +165,16 @@ def _fallback(shape: Shape, granules: int, axes: Sequence[str]) -> MeshPlan:
         f"axis ({names[0]}) was not given as a multiple of the {granules} hosts. "
         f"For a hybrid mesh, write {_written(_as_hybrid(shape, granules), axes)}."
     )
-    return MeshPlan("standard_fallback", shape, None, None, crossing, warning)
+    return MeshPlan("standard_fallback", shape, None, None, tuple(crossing), warning)
 
 
 def _as_hybrid(shape: Shape, granules: int) -> HybridShape:
-    """The same shape, with the granules on its leading axes."""
+    """Return the same shape, with the granules on its leading axes."""
     dcn: list[int] = []
     for size in shape:
         dcn.append(gcd(size, granules // prod(dcn)))
-    return HybridShape(tuple(size // across for size, across in zip(shape, dcn, strict=True)), tuple(dcn))
+    ici = tuple(size // across for size, across in zip(shape, dcn, strict=True))
+    return HybridShape(ici, tuple(dcn))
 
 
 def _suggestions(shape: Sequence[int] | HybridShape, devices: int, granules: int) -> list[Shape | HybridShape]:
@@ -171,12 +188,12 @@ def _suggestions(shape: Sequence[int] | HybridShape, devices: int, granules: int
 
 
 def nearest(sizes: Sequence[int], total: int) -> Shape:
-    """Sizes whose product is `total`. The -1, or else the largest, gives way first."""
-    giving_way, *others = sorted(range(len(sizes)), key=lambda axis: (sizes[axis] != -1, -sizes[axis]))
+    """Return sizes near `sizes` whose product is `total`. The axis with -1, or else the largest, changes first."""
+    flexible_axis, *others = sorted(range(len(sizes)), key=lambda axis: (sizes[axis] != -1, -sizes[axis]))
     kept = [1] * len(sizes)
     for axis in reversed(others):
         kept[axis] = gcd(sizes[axis], total // prod(kept))
-    return _with(kept, giving_way, total // prod(kept))
+    return _with(kept, flexible_axis, total // prod(kept))
 
 
 def _with(sizes: Sequence[int], axis: int, size: int) -> Shape:
@@ -184,13 +201,14 @@ def _with(sizes: Sequence[int], axis: int, size: int) -> Shape:
 
 
 def _written(shape: Sequence[int] | HybridShape, axes: Sequence[str]) -> str:
-    """With the names of its axes, this is how a recipe spells it."""
+    """Return the shape as text. If the axes have names, the text is what a recipe would say."""
     if isinstance(shape, HybridShape):
         return f"{{ici: {_written(shape.ici, axes)}, dcn: {_written(shape.dcn, axes)}}}"
     if not axes:
         return str(list(shape))
     sizes = [f"{axis}: {size}" for axis, size in zip(axes, shape, strict=True) if size != 1]
-    return f"{{{', '.join(sizes or [f'{axes[0]}: 1'])}}}"
+    text = ", ".join(sizes) or f"{axes[0]}: 1"
+    return "{" + text + "}"
 
 
 def _granule(platform: str) -> str:
@@ -198,4 +216,7 @@ def _granule(platform: str) -> str:
 
 
 def _hardware(platform: str, devices: int, granules: int) -> str:
-    return f"{granules} {_granule(platform)}{'s' * (granules > 1)} of {devices // granules} devices"
+    unit = _granule(platform)
+    if granules > 1:
+        unit += "s"
+    return f"{granules} {unit} of {devices // granules} devices"

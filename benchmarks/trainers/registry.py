@@ -1,4 +1,4 @@
-"""Trainers by name: the built-in ones, and those that other packages add through an entry point."""
+"""Find a trainer by its name. Some are built in, and other packages add more through an entry point."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -33,7 +33,7 @@ TRAINER_OF_MODELS = "maxtext"
 
 
 class MissingTrainer(Trainer):
-    """Stands for the trainer of a stored run that is not installed here, so that the run can be read and cancelled."""
+    """This stands for a stored run's trainer that is not installed here, so that the run can be read and cancelled."""
 
     def program(self, variant: Variant, context: TrialContext) -> Program:
         return Program()
@@ -58,6 +58,7 @@ def find_trainer(name: str) -> Trainer:
 
 
 def trainer_or_missing(name: str) -> Trainer:
+    """Return the trainer with this name, or a MissingTrainer if it cannot be loaded."""
     try:
         return find_trainer(name)
     except InputError:

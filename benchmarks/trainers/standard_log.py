@@ -1,4 +1,4 @@
-"""The lines that slicebench reads by default. MaxText prints them, and the builtin trainer does the same."""
+"""slicebench reads these lines by default. MaxText prints them, and the builtin trainer does the same."""
 
 import re
 from collections.abc import Sequence
@@ -17,9 +17,13 @@ _LIBTPU_BUILD = r"^Built on .*\bcl/\d+"
 def versions_in(lines: Sequence[str]) -> dict[str, str]:
     """Return the versions that these lines state, by the name of the software."""
     versions = {}
-    for match in filter(None, map(re.compile(_VERSION).search, lines)):
-        versions[match[1].lower()] = match[2]
-    build = next(filter(None, map(re.compile(_LIBTPU_BUILD).search, lines)), None)
-    if build:
-        versions["libtpu_build"] = build[0]
+    for line in lines:
+        version = re.search(_VERSION, line)
+        if version:
+            versions[version[1].lower()] = version[2]
+    for line in lines:
+        build = re.search(_LIBTPU_BUILD, line)
+        if build:
+            versions["libtpu_build"] = build[0]
+            break
     return versions

@@ -43,6 +43,6 @@ def test_a_left_out_framework_has_no_say_in_its_own_estimates(held_out):
 
 
 def test_the_docs_hold_todays_tables(held_out):
-    docs = (Path(__file__).parents[2] / "docs" / "estimates.md").read_text()
+    docs = (Path(__file__).parents[2] / "docs" / "estimate-accuracy.md").read_text()
     for table in (accuracy.accuracy_table(RUNS, held_out), accuracy.bands_table(), accuracy.constants_table()):
         assert table in docs

@@ -40,14 +40,14 @@ class Split(Section):
     data: Positive | None = None
     pipeline: Positive | None = None
     microbatch: Positive | None = None
-    """Sequences that one replica takes at a time."""
+    """The number of sequences that one replica takes at a time."""
     virtual_stages: Positive | None = None
     zero_stage: Annotated[Count, Field(le=3)] | None = None
     sequence_parallel: Switch | None = None
 
 
 class OwnEfficiencies(Section):
-    """Shares of peak rates, for a further step time beside the expected and the ideal. Those left out are 1."""
+    """Your own fractions of the peak rates, which give a third step time. A fraction that is left out is 1."""
 
     matmul: Share = 1.0
     hbm: Share = 1.0
@@ -63,7 +63,7 @@ class OnPaper(Section):
     tokens: Annotated[float, Field(gt=0, le=1e30)] | None = None
     """The token budget, such as 270e9, for days, chip-hours and cost."""
     price: Annotated[float, Field(ge=0, le=1e12)] | None = None
-    """Of one chip-hour, in any currency."""
+    """The price of one chip-hour, in any currency."""
     efficiencies: OwnEfficiencies | None = None
 
     architecture: (
@@ -72,16 +72,16 @@ class OnPaper(Section):
         ]
         | None
     ) = None
-    """A name or a shape. With it, the keys below describe the training; without it, the trainer's params do."""
+    """The model's name or shape. If it is given, the keys below describe the training. If not, the params do."""
     layout: Split | None = None
     global_batch: Positive | None = None
-    """Sequences in one step. By default one for each chip."""
+    """The number of sequences in one step. By default there is one for each chip."""
     seq_len: Positive | None = None
-    """By default 2,048."""
+    """The number of tokens in a sequence. The default is 2,048."""
     remat: Text | None = None
-    """none, selective, full, or a MaxText policy. By default the least that fits."""
+    """What to recompute: none, selective, full, or a policy such as save_qkv_proj. By default the least that fits."""
     precision: Format | None = None
-    """Of the matrix products. By default bf16."""
+    """The format of the matrix products. The default is bf16."""
     flash_attention: Switch | None = None
     offload_optimizer: Switch | None = None
     offload_weights: Switch | None = None

@@ -1,4 +1,4 @@
-"""Params as the arguments from which MaxText's parser, OmegaConf, reads back the same values."""
+"""Write params as arguments from which MaxText's parser, OmegaConf, reads back the same values."""
 
 import json
 import math
@@ -15,10 +15,16 @@ _INTERPOLATION = re.compile(r"(\\*)\$\{")
 
 
 def arguments(params: Mapping[str, Any]) -> list[str]:
-    return [f"{name}={value if _is_plain(value) else _as_yaml(value)}" for name, value in params.items()]
+    """Return a NAME=VALUE argument for each param."""
+    written = []
+    for name, value in params.items():
+        text = value if _is_plain(value) else _as_yaml(value)
+        written.append(f"{name}={text}")
+    return written
 
 
 def problems(params: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a sentence for each param that MaxText's parser cannot take."""
     for name, value in params.items():
         if not _NAME.fullmatch(name):
             yield f"params: {name!r} cannot be a MaxText key. Write each param as `name: value`."

@@ -1,4 +1,4 @@
-"""What MaxText's params say of a training, for exports."""
+"""Describe a training for exports, from MaxText's params."""
 
 from typing import Any
 

@@ -9,6 +9,7 @@ _NOT_IN_MAXTEXT = "selective"
 
 
 def search_layouts(variant: Variant, training: Training, top: int) -> list[Estimate]:
+    """Return the `top` fastest layouts. MaxText has no ZeRO stage above 1, and no uneven pipeline."""
     remats = _remats_to_try(variant, training)
     return search(training, top=top, remats=remats, zero_stages=(0, 1), ends_as_layers=False)
 

@@ -27,7 +27,7 @@ class MaxTextOptions(Section):
     module: Text = "maxtext.trainers.pre_train.train"
     """The entry module. Older releases have MaxText.train."""
     base_config: Text | None = None
-    """A YAML file, by its path where the trainer runs. By default MaxText's own base.yml."""
+    """The path of a YAML file on the machine where the trainer runs. The default is MaxText's own base.yml."""
     hlo_dump: Switch = False
     """Save the training step's HLO in the trial's output folder."""
     profile: ProfileSetting | None = None

@@ -1,4 +1,4 @@
-"""The steps during which MaxText takes a profile."""
+"""Find the steps during which MaxText takes a profile."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class ProfiledSteps:
-    """It also holds the step after each profile, which pays for writing it."""
+    """The profiled steps. The step after each profile counts too, because writing the profile slows it."""
 
     first: int
     steps: int
@@ -24,6 +24,7 @@ class ProfiledSteps:
 
 
 def profiled_steps(params: Mapping[str, Any]) -> ProfiledSteps | None:
+    """Return the steps that these params profile, or None if they take no profile."""
     if not params.get("profiler"):
         return None
 

@@ -1,4 +1,4 @@
-"""MaxText's pre-training entry point."""
+"""Plan, launch and check a run of MaxText's pre-training."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from benchmarks.errors import InputError
 from benchmarks.spec.variant import target_of
@@ -77,8 +77,10 @@ class MaxText(Trainer):
         if not model:
             return Resolution(settings, tuple(notes), overrode_steps=overrode_steps)
         mesh_blocker = self._blocker_of_models_mesh(settings, model)
-        blockers = (*_blockers_of_model(settings, model), *filter(None, [mesh_blocker]))
-        return Resolution(settings, tuple(notes), blockers, bool(mesh_blocker), overrode_steps)
+        blockers = list(_blockers_of_model(settings, model))
+        if mesh_blocker:
+            blockers.append(mesh_blocker)
+        return Resolution(settings, tuple(notes), tuple(blockers), bool(mesh_blocker), overrode_steps)
 
     def edits(self, settings: Settings) -> Iterable[Edit]:
         """MaxText would add dump flags itself only where XLA_FLAGS is empty, and never for Pathways' proxy."""
@@ -143,14 +145,15 @@ class MaxText(Trainer):
         return profiled_steps(variant.settings.params) or ()
 
     def tokens_per_step(self, variant: Variant) -> float | None:
-        params: dict[str, Any] = {"gradient_accumulation_steps": 1, **variant.settings.params}
-        factors = [
-            params.get(it) for it in ("per_device_batch_size", "max_target_length", "gradient_accumulation_steps")
-        ]
-        batch, length, accumulated = (it if isinstance(it, int | float) else 0 for it in factors)
+        params: dict[str, Any] = variant.settings.params
         if variant.settings.tokens_per_step or params.get("enable_rampup_batch_size"):
             return variant.settings.tokens_per_step
-        return int(batch * variant.devices) * length * accumulated or None
+        per_device = params.get("per_device_batch_size")
+        length = params.get("max_target_length")
+        accumulation_steps = params.get("gradient_accumulation_steps", 1)
+        if not (_is_number(per_device) and _is_number(length) and _is_number(accumulation_steps)):
+            return None
+        return int(per_device * variant.devices) * length * accumulation_steps or None
 
     def describe(self, variant: Variant) -> Description:
         return describe_params(variant)
@@ -225,6 +228,10 @@ def _blockers_of_model(settings: Settings, model: Model) -> Iterator[str]:
             continue
         if settings.params.get(name) in (None, ""):
             yield f"The model {model.name} needs a setting of yours. Set params.{name}: {explanation}."
+
+
+def _is_number(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float)
 
 
 def _mesh_params(params: Mapping[str, Any]) -> dict[str, Any]:
