@@ -52,7 +52,7 @@ class MeshPlan:
     shape: Shape
     ici: Shape | None
     dcn: Shape | None
-    """This and `ici` are None for the standard fallback, which lays all devices out in order, whatever their granule."""
+    """This and `ici` are None for the standard fallback, which lays devices out in order, whatever their granule."""
     axes_crossing_granules: tuple[int, ...]
     warning: str | None = None
 

@@ -1,11 +1,13 @@
 import csv
 import io
+import re
 
 import pytest
 
 from bench.published_runs import TABLE
 from benchmarks.cost_model import EstimateError, Layout, estimate
 from benchmarks.estimates.csv_rows import INPUT_COLUMNS, read_table
+from tests.conftest import ROOT
 
 RECORDS = list(csv.DictReader(TABLE.read_text().splitlines()))
 BASE = {"id": "a", "model": "llama2-7b", "seq_len": "4096", "global_batch": "64", "chip": "tpu-v5p", "chips": "64"}
@@ -38,6 +40,13 @@ def test_a_spreadsheets_export(delimiter):
     records = [{key.upper(): value.upper() for key, value in record.items()} for record in RECORDS]
     text = f"\ufeffRuns, by chip; 2026\r\n\r\n{table(records, delimiter=delimiter)}{delimiter * 5}\r\n\r\n"
     assert times(text) == times(TABLE.read_text())
+
+
+def test_the_manual_lists_every_column_and_its_example_is_read():
+    section = (ROOT / "docs/estimates.md").read_text().partition("## A table")[2].partition("\n## ")[0]
+    first_cells = " ".join(line.split("|")[1] for line in section.splitlines() if line.startswith("| `"))
+    assert sorted(re.findall(r"\w+", first_cells)) == sorted(INPUT_COLUMNS)
+    assert len(read_table(section.partition("```csv")[2].partition("```")[0])) == 2
 
 
 def test_numbers_in_other_locales():
