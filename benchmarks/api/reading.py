@@ -116,7 +116,7 @@ def history(
 
 
 def report(
-    run: str | RunResult,
+    run_id: str | RunResult,
     *,
     output: Place | None = None,
     format: Literal["html", "markdown"] | None = None,
@@ -134,7 +134,7 @@ def report(
     if format is not None and file is None:
         raise InputError("`format` is for the file that `output` names. The result has both `html` and `markdown`.")
     file_format = format or format_of(file, REPORT_FORMATS)
-    content = report_of(Store(store), id_of(run))
+    content = report_of(Store(store), id_of(run_id))
     result = RunReport(content.run, content.answer, as_markdown(content), as_html(content), file)
     if file is not None:
         write_file(file, result.html if file_format == "html" else result.markdown)

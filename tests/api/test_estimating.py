@@ -24,7 +24,7 @@ def test_it_takes_a_recipe_or_its_file(cli):
 
 
 def test_settings_change_the_recipe(cli):
-    [variant] = estimate(cli.recipe(**SMALL), settings={"params.ici_tensor_parallelism": 2}, slices=2).variants
+    [variant] = estimate(cli.recipe(**SMALL), settings={"params.ici_tensor_parallelism": 2, "slices": 2}).variants
     assert (variant.layout.tensor, variant.chips) == (2, 16)
 
 
@@ -34,10 +34,10 @@ def test_it_logs_the_warning_that_the_command_prints(cli, caplog):
     [(logger, level, message)] = caplog.record_tuples
     assert (logger, level) == ("slicebench", logging.WARNING)
     assert "has no axis sequence" in message
-    assert cli("estimate", recipe).stderr == f"Warning: {message}\n"
+    assert cli("estimate", recipe).stderr == f"{message}\n"
 
 
 @pytest.mark.parametrize(("settings", "words"), [({}, "no peak rates"), ({"slicez": 2}, "Did you mean slices")])
 def test_bad_input_is_an_input_error(cli, settings, words):
     with pytest.raises(benchmarks.InputError, match=words):
-        estimate("builtin", **settings)
+        estimate("builtin", settings=settings)

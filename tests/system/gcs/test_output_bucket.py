@@ -1,0 +1,20 @@
+"""Every way in checks the output bucket before it takes chips."""
+
+import secrets
+
+import pytest
+
+import benchmarks
+
+
+def test_a_missing_bucket_is_refused_and_nothing_is_stored(cli):
+    recipe = cli.fake_recipe(output_dir=f"gs://absent-{secrets.token_hex(4)}/out")
+    assert "There is no bucket gs://absent-" in cli.refusal("run", recipe)
+    assert "There is no bucket gs://absent-" in cli.refusal("soak", recipe, "--duration=1s")
+    with pytest.raises(benchmarks.InputError, match="There is no bucket gs://absent-"):
+        benchmarks.run(recipe)
+    assert cli.json("list")["runs"] == []
+
+
+def test_a_bucket_that_exists_passes_in_silence(cli, place):
+    assert "Warning" not in cli("run", cli.fake_recipe(output_dir=place, repeats=1)).stderr
