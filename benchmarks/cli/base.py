@@ -19,19 +19,23 @@ from runner.errors import Unreachable, WorkloadError
 from xla_flags.errors import FlagError
 from xla_flags.spelling import did_you_mean
 
-FAILED, BAD_INPUT, UNREACHABLE, INTERRUPTED = 1, 2, 3, 130
+FAILED = 1
+BAD_INPUT = 2
+UNREACHABLE = 3
+INTERRUPTED = 128 + signal.SIGINT
 CLOSED_PIPE = 128 + signal.SIGPIPE
 
 
 def say(message: str) -> None:
+    """Print a message on standard error, which leaves standard output to the result."""
     try:
         click.echo(printable(message), err=True)
-    except OSError:  # a run goes on when nobody hears its progress
+    except OSError:  # A run must go on even if its terminal or pipe has closed.
         _discard(sys.stderr)
 
 
 def _discard(stream: TextIO) -> None:
-    """Or Python would fail again when it flushes the stream at exit."""
+    """Point a broken stream at the null device, or Python would fail again when it flushes it at exit."""
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), stream.fileno())
 
@@ -41,6 +45,8 @@ def print_json(data: Any) -> None:
 
 
 class Command(click.Command):
+    """This command turns the errors that users can cause into a message and an exit status."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.context_settings = {
@@ -50,13 +56,14 @@ class Command(click.Command):
         }
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if garbled := [arg for arg in args if re.search("[\ud800-\udfff]", arg)]:
-            raise click.UsageError(f"The argument {garbled[0]!a} is not UTF-8 text. Check the shell's encoding.", ctx)
+        for arg in args:
+            if re.search("[\ud800-\udfff]", arg):  # Python stands these in for bytes that it cannot decode.
+                raise click.UsageError(f"The argument {arg!a} is not UTF-8 text. Check the shell's encoding.", ctx)
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            if signal.getsignal(number) != signal.SIG_IGN:  # nohup has a signal ignored, and it must stay so.
                 signal.signal(number, signal.default_int_handler)
         try:
             return super().invoke(ctx)
@@ -73,7 +80,7 @@ class Command(click.Command):
             _discard(sys.stdout)
             sys.exit(CLOSED_PIPE)
         except SystemExit as leaving:
-            if isinstance(leaving.__context__, BrokenPipeError):  # Rich exits with 1, which means a failed trial
+            if isinstance(leaving.__context__, BrokenPipeError):  # Rich exits with 1, our status for a failure.
                 sys.exit(CLOSED_PIPE)
             raise
         except OSError as error:
@@ -85,7 +92,7 @@ class Command(click.Command):
 
 
 class LazyGroup(Command, click.Group):
-    """`lazy` maps a command's name to `module:attribute` within `benchmarks`."""
+    """This group imports a command on first use. `lazy` maps its name to `module:attribute` within `benchmarks`."""
 
     command_class = Command
 

@@ -25,28 +25,33 @@ _HEARTBEAT_S = 60
 
 
 class Terminal(Progress):
+    """This listener prints whole lines, so its output also suits a file or a pipe."""
+
     def __init__(self) -> None:
-        self._finished = self._most = 0
-        self._said: dict[str, tuple[str, float]] = {}
+        self._finished = 0
+        self._most = 0
+        self._last_reports: dict[str, tuple[str, float]] = {}
+        """For each running trial, the phase that was last printed, and when."""
 
     def say(self, message: str) -> None:
         say(message)
 
     def planned(self, finished: int, most: int) -> None:
-        self._finished, self._most = finished, most
+        self._finished = finished
+        self._most = most
 
     def update(self, live: Collection[Recorder]) -> None:
         now = time.monotonic()
         for recorder in live:
             phase = f"{recorder.waiting} {recorder.tally.attempt}"
-            said, at = self._said.get(recorder.trial.id, ("", 0))
-            if phase != said or now - at > _HEARTBEAT_S:
-                self._said[recorder.trial.id] = phase, now
+            last_phase, last_time = self._last_reports.get(recorder.trial.id, ("", 0))
+            if phase != last_phase or now - last_time > _HEARTBEAT_S:
+                self._last_reports[recorder.trial.id] = (phase, now)
                 self.say(_status(recorder))
 
     def finished(self, trial: Trial, summary: Summary) -> None:
         self._finished += 1
-        self._said.pop(trial.id, None)
+        self._last_reports.pop(trial.id, None)
         if summary.state == "succeeded":
             detail = f"{summary.step_time_s:.4g} s a step"
         else:
@@ -55,6 +60,8 @@ class Terminal(Progress):
 
 
 class _LiveLines(Terminal):
+    """This listener redraws a line for each running trial, below the messages."""
+
     def __init__(self, live: Live) -> None:
         super().__init__()
         self._live = live
@@ -73,6 +80,7 @@ class _LiveLines(Terminal):
 
 @contextlib.contextmanager
 def watching() -> Iterator[Progress]:
+    """Yield the listener for a run that is driven from here. It draws live lines only on a terminal."""
     if not sys.stderr.isatty():
         yield Terminal()
         return
@@ -86,15 +94,23 @@ def watching() -> Iterator[Progress]:
 def _status(recorder: Recorder) -> str:
     from benchmarks.measure.objectives import span
 
-    tally, steps = recorder.tally, recorder.trial.variant.settings.steps
+    tally = recorder.tally
+    settings = recorder.trial.variant.settings
     attempt = tally.attempts.get(tally.attempt)
     if recorder.waiting:
         doing = f"waiting: {recorder.waiting}"
     elif attempt and attempt.last:
-        of_all = f" of {steps}" if steps and steps < ENDLESS_STEPS else ""
-        doing = f"step {attempt.last.number}{of_all}, {attempt.last.seconds:.4g} s"
+        doing = f"step {attempt.last.number}"
+        if settings.steps and settings.steps < ENDLESS_STEPS:
+            doing += f" of {settings.steps}"
+        doing += f", {attempt.last.seconds:.4g} s"
     else:
         doing = "starting"
-    if (duration := recorder.trial.variant.settings.duration) and tally.started:
-        doing += f"; {span(max(tally.started + duration - time.time(), 0))} left"
-    return f"  {recorder.trial}{f', attempt {tally.attempt + 1}' if tally.attempt else ''}: {doing}"
+    if settings.duration and tally.started:
+        seconds_left = max(tally.started + settings.duration - time.time(), 0)
+        doing += f"; {span(seconds_left)} left"
+
+    name = str(recorder.trial)
+    if tally.attempt:
+        name += f", attempt {tally.attempt + 1}"
+    return f"  {name}: {doing}"

@@ -26,9 +26,8 @@ def _nothing_is_printed(capsys):
 
 
 def warnings_in(caplog):
-    return [
-        message for name, level, message in caplog.record_tuples if (name, level) == ("slicebench", logging.WARNING)
-    ]
+    records = [record for record in caplog.records if (record.name, record.levelno) == ("slicebench", logging.WARNING)]
+    return [record.message.removeprefix("Warning: ") for record in records]
 
 
 def store_nights(store, step_times, **recipe):

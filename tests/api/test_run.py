@@ -24,7 +24,7 @@ def test_flag_edits_make_an_ab_run(cli):
 
 
 def test_a_flag_that_has_no_effect_is_warned_of(caplog):
-    [jobset] = benchmarks.dry_run("builtin", add_xla_flags=["--xla_gpu_a=1"], settings={"repeats": 1})
+    [jobset] = benchmarks.dry_run("builtin", add_xla_flags=["--xla_gpu_a=1"], settings={"repeats": 1, "image": "a"})
     assert "--xla_gpu_a=1" in json.dumps(jobset)
     assert [(it.levelname, "has no effect on cpu" in it.message) for it in caplog.records] == [("WARNING", True)]
 

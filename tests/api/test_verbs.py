@@ -59,7 +59,7 @@ def test_a_soak_has_the_commands_defaults(cli):
 
 def test_an_ablation_ranks_the_flags(cli):
     result = benchmarks.ablate(flag_recipe(cli, {"SLOW_WITH": FLAGS[1]}, repeats=3), only=["xla_a", "xla_b"])
-    assert [effect.flag for effect in result.effects] == [FLAGS[1], FLAGS[0]]
+    assert [effect.flags for effect in result.effects] == [(FLAGS[1],), (FLAGS[0],)]
     assert result.as_json() == cli.json("show", result.run)
 
 

@@ -9,7 +9,7 @@ import benchmarks
 
 GPU_FLAG = "--xla_gpu_a=1"
 # With no image, real data and no place for it, no bucket and a flag for other hardware, this has four warnings.
-MODEL = {"framework": "pathways", "accelerator": "v6e-256", "model": "llama2_70b_4096_real_data"}
+MODEL = {"framework": "pathways", "accelerator": "v6e-256", "model": "llama2_70b_4096_sc_real_data_tfds"}
 COMMAND = {"framework": "pathways", "accelerator": "v6e-256", "command": ["bash", "-c", "train"], "image": "trainer"}
 
 
@@ -33,7 +33,7 @@ def test_a_model_gets_the_same_warnings_through_every_way_in(cli, caplog):
         assert any(words in warning for warning in expected), words
 
     benchmarks.dry_run(recipe, add_xla_flags=[GPU_FLAG])
-    assert logged_warnings(caplog) == expected
+    assert logged_warnings(caplog) == [warning.replace("--add-xla-flag", "add_xla_flags") for warning in expected]
 
     own_module = benchmarks.recipe_main(benchmarks.Recipe(**MODEL, output_dir="/out"))
     assert warnings_in(CliRunner().invoke(own_module, [f"--add-xla-flag={GPU_FLAG}", "--dry-run"]).stderr) == expected

@@ -17,7 +17,7 @@ _SEPARATORS = {";", "&", "|", "||", "\n", "(", ")"}
 class Export:
     variable: str
     value: str | None
-    """None where only running the command would tell."""
+    """This is None where only running the command would tell."""
     span: tuple[int, int] = (0, 0)
 
     def rewritten(self, command: str, value: str) -> str:
@@ -25,18 +25,26 @@ class Export:
 
 
 def find_export(command: str, variable: str) -> Export | None:
-    """None if the command leaves the variable alone. It has a value if the command exports plain text, once."""
-    tokens = [it for it in _TOKEN.finditer(command) if not it[0].startswith(("#", "\\\n"))]
-    words, reads = [token[0] for token in tokens], re.compile(rf"\${variable}\b|\$\{{{variable}(?::?-)?\}}")
-    setting = [index for index, word in enumerate(words) if _may_set(reads.sub("", word), variable)]
-    setting = [index for index in setting if _program(words, index) not in _ONLY_READ]
-    if not setting:
+    """Return how the command sets the variable, or None if it does not.
+
+    The result has a value only if the command exports plain text, and does so once.
+    """
+    tokens = [token for token in _TOKEN.finditer(command) if not token[0].startswith(("#", "\\\n"))]
+    words = [token[0] for token in tokens]
+    own_value = re.compile(rf"\${variable}\b|\$\{{{variable}(?::?-)?\}}")
+    positions = []
+    for index, word in enumerate(words):
+        if _may_set(own_value.sub("", word), variable) and _program(words, index) not in _ONLY_READ:
+            positions.append(index)
+    if not positions:
         return None
-    index = setting[0]
+
+    index = positions[0]
     assignment = re.fullmatch(rf"{variable}\+?=(.*)", words[index], re.DOTALL)
-    if len(setting) > 1 or not assignment or _UNSURE & set(words[:index]) or not _is_exported(words, index):
-        return Export(variable, None)
-    return Export(variable, _plain_text(assignment[1], reads), tokens[index].span())
+    runs_once = len(positions) == 1 and _UNSURE.isdisjoint(words[:index])
+    if assignment and runs_once and _is_exported(words, index):
+        return Export(variable, _plain_text(assignment[1], own_value), tokens[index].span())
+    return Export(variable, None)
 
 
 def _may_set(word: str, variable: str) -> bool:
@@ -45,12 +53,15 @@ def _may_set(word: str, variable: str) -> bool:
 
 
 def _program(words: list[str], index: int) -> str:
-    """The first word of the simple command that holds this one."""
-    return words[next((at + 1 for at in reversed(range(index)) if words[at] in _SEPARATORS), 0)]
+    """Return the first word of the simple command that holds the word at `index`."""
+    start = index
+    while start > 0 and words[start - 1] not in _SEPARATORS:
+        start -= 1
+    return words[start]
 
 
 def _is_exported(words: list[str], index: int) -> bool:
-    """By `export` or `env`, or by standing before a program."""
+    """Say whether an assignment reaches a program: through `export` or `env`, or by standing before it."""
     before = next((word for word in reversed(words[:index]) if not _is_assignment(word)), ";")
     after = next((word for word in words[index:] if not _is_assignment(word)), ";")
     return before in ("export", "env") or (before in _SEPARATORS and after not in _SEPARATORS)
@@ -61,15 +72,16 @@ def _is_assignment(word: str) -> bool:
 
 
 def _plain_text(word: str, own_value: re.Pattern[str]) -> str | None:
-    """What bash makes of the word, without the variable's earlier value. None if it expands anything else."""
+    """Return what bash makes of the word, less the variable's earlier value, or None if it expands anything else."""
     text = ""
     for piece in _PIECE.finditer(word):
-        if piece[1] is not None:
-            text += piece[1]
+        single_quoted, double_quoted, unquoted = piece.groups()
+        if single_quoted is not None:
+            text += single_quoted
             continue
-        rest = own_value.sub(" ", piece[2] or piece[3] or "")
+        rest = own_value.sub(" ", double_quoted or unquoted or "")
         if re.search(r"[$`]", re.sub(r"\\.", "", rest, flags=re.DOTALL)):
             return None
-        escaped = r"\\\n|\\(.)" if piece[2] is None else r'\\\n|\\([$`"\\])'
+        escaped = r"\\\n|\\(.)" if double_quoted is None else r'\\\n|\\([$`"\\])'
         text += re.sub(escaped, lambda found: found[1] or "", rest)
     return text
