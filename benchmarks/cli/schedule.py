@@ -1,7 +1,6 @@
 """`schedule`: run a recipe by the clock, from within the cluster."""
 
 import contextlib
-import os
 import sys
 import traceback
 from collections.abc import Iterator
@@ -22,9 +21,8 @@ from benchmarks.planning.soak import as_soak
 from benchmarks.reports.terminal import print_table
 from benchmarks.runs.launch_options import LaunchOptions, OnSchedule
 from benchmarks.spec.layers import merged, site_layers
-from benchmarks.store.runs import Store, run_arguments
+from benchmarks.store.runs import run_arguments
 from benchmarks.supervision.cron import check_timing
-from benchmarks.supervision.manifests import JOB_NAME, JOB_UID, scheduled_run_id
 from runner.errors import Unreachable, WorkloadError
 from runner.settings import Cluster
 from xla_flags.errors import FlagError
@@ -173,7 +171,7 @@ def delete(name: str, options: TargetOptions) -> None:
         print_json({"schedule": name, "unfinished_runs": unfinished})
 
 
-# Jobs and CronJobs on users' clusters call this, so its options are as lasting as any.
+# Jobs and CronJobs on users' clusters call this command, so its options must never change.
 @schedule.command(hidden=True)
 @click.option("--store", "place", required=True)
 @click.option("--run", "run_id")
@@ -181,7 +179,9 @@ def delete(name: str, options: TargetOptions) -> None:
 @click.option("--record", "file", type=Path)
 @click.option("--retry-failed", is_flag=True)
 @click.option("--probe", is_flag=True)
-def supervise(place: str, run_id: str | None, key: str | None, file: Path | None, **switches: bool) -> None:
+def supervise(
+    place: str, run_id: str | None, key: str | None, file: Path | None, retry_failed: bool, probe: bool
+) -> None:
     """Be a supervisor. Statuses 1 and 2 fail the Job; after any other failure a successor goes on.
 
     \b
@@ -189,30 +189,27 @@ def supervise(place: str, run_id: str | None, key: str | None, file: Path | None
       slicebench schedule supervise --store=gs://my-bucket/runs --run=nightly-42
     """
     from benchmarks.runs import in_pod
-    from benchmarks.runs.history import regression
 
-    if JOB_NAME not in os.environ or not (run_id or (key and file)):
-        raise InputError("This command is for a supervisor's pod. Use --in-cluster, or `slicebench schedule create`.")
+    assignment = in_pod.Assignment(
+        store=place, run_id=run_id, schedule_key=key, record_file=file, retry_failed=retry_failed, probe=probe
+    )
     with _crash_is_no_verdict():
-        store = Store(place)
-        record = in_pod.read_record(file) if file else store.open(run_id or "").record
-        if switches["probe"]:
-            in_pod.probe(store, record)
+        run = in_pod.supervise(assignment, Terminal())
+        if run is None:
             return
-        if key:
-            run_id = scheduled_run_id(key, os.environ[JOB_NAME], os.environ[JOB_UID])
-            run = in_pod.drive_tick(store, record, key, run_id, Terminal())
-        else:
-            run = in_pod.drive_run(store, record, os.environ[JOB_UID], switches["retry_failed"], Terminal())
         print_run(run, as_json=False)
-        if key and (sentence := regression(store, run.record.id)):
-            say(f"Regression: {sentence}")
+        regression = in_pod.regression_of(assignment, run)
+        if regression:
+            say(f"Regression: {regression}")
             sys.exit(FAILED)
 
 
 @contextlib.contextmanager
 def _crash_is_no_verdict() -> Iterator[None]:
-    """Python would exit 1, and the workload would be left without a supervisor."""
+    """Exit from a crash with a status after which the Job starts a successor.
+
+    Python's own status would be 1. That fails the Job, and would leave the workload without a supervisor.
+    """
     try:
         yield
     except (InputError, FlagError, WorkloadError, Unreachable):

@@ -1,1 +1,1 @@
-"""The one loop that submits, follows, records and resumes."""
+"""This is the one loop that submits trials, follows them, records them and resumes them."""

@@ -1,10 +1,13 @@
-"""The loop. Whatever it is about to do is in the store first, so it can be killed at any point and run again."""
+"""Drive a run's trials from their submission to their summaries.
+
+The loop stores what it is about to do before it does it. So it can be killed at any point and run again.
+"""
 
 import contextlib
 import math
 import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from benchmarks.errors import InputError
@@ -24,54 +27,75 @@ from benchmarks.store.records import Cause, Decision, Summary
 from benchmarks.store.runs import StoredRun
 from runner.backend import Backend
 from runner.errors import Unreachable, WorkloadError
-from runner.events import Ended, Outage, Started, Unreadable
+from runner.events import Ended, Event, Outage, Started, Unreadable
 
 _TICK_S = 0.2
 _CANCELLED = Cause(kind="cancelled", message="The run was cancelled.")
 
 
 class Driver:
-    """Use it only while holding the run's lease."""
+    """Runs the trials that a strategy asks for. Use it only while holding the run's lease.
+
+    A back end is durable if its workloads outlive the client that submitted them, as those on a cluster do.
+    """
 
     def __init__(
         self, run: StoredRun, strategy: Strategy, backend: Backend, lease: Lease, secrets: Secrets, progress: Progress
     ) -> None:
-        self.run, self.strategy, self.backend = run, strategy, backend
-        self._lease, self._secrets, self._progress = lease, secrets, progress
+        self.run = run
+        self.strategy = strategy
+        self.backend = backend
+        self._lease = lease
+        self._secrets = secrets
+        self._progress = progress
         self._variants = run.variants()
         self._begun = begun_trials(run, self._variants)
-        summaries = {key: final_summary(run, trial) for key, trial in self._begun.items()}
-        self.outcomes: dict[Key, Summary] = {key: summary for key, summary in summaries.items() if summary}
+        self.outcomes: dict[Key, Summary] = {}
+        for key, trial in self._begun.items():
+            summary = final_summary(run, trial)
+            if summary:
+                self.outcomes[key] = summary
         self._live: dict[str, Watchdog] = {}
-        self._submitter, self._images = Submitter(run, backend, secrets), ImageWatch(progress)
-        self._cancelled, self._polled = run.is_cancelled(), time.monotonic()
-        self._in_outage = self._is_mid_list = False
+        """The trials that are being followed, by the names of their workloads."""
+        self._submitter = Submitter(run, backend, secrets)
+        self._images = ImageWatch(progress)
+        self._cancelled = run.is_cancelled()
+        self._cancellation_read_at = time.monotonic()
+        self._in_outage = False
+        self._is_mid_batch = False
         for key in self._begun.keys() - self.outcomes.keys():
             self._take_over(key)
 
     def retry_failed(self) -> None:
-        self._release_finished()  # nothing would, once a retry has taken their place
+        """Withdraw any cancellation, and make every trial that did not succeed run again."""
+        # Once a retry has taken a trial's place, nothing else would release the old workload.
+        self._release_finished()
         self.run.set_cancelled(False)
         self._cancelled = False
-        self._start_anew([key for key, summary in self.outcomes.items() if summary.state != "succeeded"])
+        failed = [key for key, summary in self.outcomes.items() if summary.state != "succeeded"]
+        for key in failed:
+            self._plan_retry(key)
 
     def next_trials(self) -> list[Trial]:
+        """Return the trials that the strategy wants next. One that has begun keeps its retry number."""
         if self._cancelled and self.strategy.adaptive:  # Only the trials that have begun are left to stop.
             return without_outcome(self._begun.values(), self.outcomes)
         if stored_conclusion(self.run, self.outcomes):  # It holds even if this version would search further.
             return []
         wanted = self.strategy.next_trials(self.outcomes)
-        return [self._begun.get((trial.variant.name, trial.round), trial) for trial in wanted]
+        return [self._begun.get(_key_of(trial), trial) for trial in wanted]
 
     def send_all(self) -> None:
         """Submit every trial, and follow none."""
-        if not self._cancelled:
-            trials = [trial for trial in self.next_trials() if self._submitter.uid(trial) is None]
-            for trial, uid in zip(trials, self._submit(trials), strict=True):
-                if isinstance(uid, WorkloadError):
-                    self._refused(trial, uid)
+        if self._cancelled:
+            return
+        trials = [trial for trial in self.next_trials() if self._submitter.uid(trial) is None]
+        for trial, uid in zip(trials, self._submit(trials), strict=True):
+            if isinstance(uid, WorkloadError):
+                self._record_refusal(trial, uid)
 
     def drive(self) -> None:
+        """Run trials until the strategy wants no more, or the run is cancelled."""
         self._progress.planned(len(self.outcomes), self.strategy.most_trials())
         try:
             self._release_finished()
@@ -80,55 +104,82 @@ class Driver:
                 if self._cancelled:
                     break
         finally:
-            self._save_what_was_taken()
+            self._flush_on_exit()
 
     def _take_over(self, key: Key) -> None:
-        """An earlier client left this trial without a summary. If its end is stored, it must not run again."""
+        """Deal with a trial that an earlier client left without a summary."""
         trial = self._begun[key]
         if self.backend.durable and self._submitter.uid(trial):
-            return
+            return  # Its workload is on the back end, and will be followed from where that client stopped.
         recorder = self._recorder(trial)
         tally = recorder.tally
         if tally.ended:
-            self._conclude(recorder)
-        elif not self.backend.durable and (tally.decision or self._cancelled):
-            self._end_unfollowed(recorder, Decision(last_heard(tally) or time.time(), "cancelled", _CANCELLED))
-        elif not self.backend.durable:  # its processes died with their client
-            self._start_anew([key])
+            # Its end is stored, so it must not run again.
+            self._record_outcome(recorder)
+        elif not self.backend.durable:
+            # Its processes died with their client.
+            if tally.decision or self._cancelled:
+                self._end_unfollowed(recorder, Decision(last_heard(tally) or time.time(), "cancelled", _CANCELLED))
+            else:
+                self._plan_retry(key)
 
-    def _save_what_was_taken(self) -> None:
-        """Half a list of events is ahead of its cursor, and a run that was taken over is not ours to write."""
-        for watchdog in () if self._is_mid_list else self._live.values():
+    def _flush_on_exit(self) -> None:
+        """Store the steps and logs that are still buffered.
+
+        Skip this if we stopped in the middle of a batch of events, since the cursor does not cover them yet. Also skip
+        it if we have lost the lease.
+        """
+        if self._is_mid_batch:
+            return
+        for watchdog in self._live.values():
             with contextlib.suppress(Unreachable, InputError):
                 self._lease.check()
                 watchdog.recorder.flush()
 
     def _run_all(self, trials: Sequence[Trial]) -> None:
-        sent = {trial.id for trial in trials if self._may_exist(trial)}
-        self._start([trial for trial in trials if trial.id in sent])
-        waiting = deque(trial for trial in trials if trial.id not in sent)
+        """Run the trials to their ends, as many at once as the run's limits allow."""
+        already_sent = []
+        waiting: deque[Trial] = deque()
+        for trial in trials:
+            if self._may_have_been_sent(trial):
+                already_sent.append(trial)
+            else:
+                waiting.append(trial)
+        self._start(already_sent)
         while waiting or self._live:
             if self._is_cancelled():
                 self._cancel(waiting)
-            self._start(self._admitted(waiting))
+            self._start(self._take_those_that_fit(waiting))
             if self._live:
                 self._take_events()
 
-    def _admitted(self, waiting: deque[Trial]) -> list[Trial]:
-        record, admitted = self.run.record, list[Trial]()
-        most_trials = (record.max_parallel or (math.inf if record.max_chips else 1)) if self.backend.durable else 1
-        chips = sum(it.recorder.workload.chips for it in self._live.values())
-        while waiting and len(self._live) + len(admitted) < most_trials:
+    def _take_those_that_fit(self, waiting: deque[Trial]) -> list[Trial]:
+        """Remove and return as many trials from the front of `waiting` as the run's limits allow now."""
+        most_trials = self._most_trials_at_once()
+        most_chips = self.run.record.max_chips or math.inf
+        chips = sum(watchdog.recorder.workload.chips for watchdog in self._live.values())
+        taken: list[Trial] = []
+        while waiting and len(self._live) + len(taken) < most_trials:
             chips += waiting[0].variant.chips
-            if chips > (record.max_chips or math.inf) and (self._live or admitted):
+            # A trial that is over the limit by itself runs alone. Otherwise it would wait for ever.
+            if chips > most_chips and (self._live or taken):
                 break
-            admitted.append(waiting.popleft())
-        return admitted
+            taken.append(waiting.popleft())
+        return taken
+
+    def _most_trials_at_once(self) -> float:
+        record = self.run.record
+        if not self.backend.durable:
+            return 1
+        if record.max_parallel:
+            return record.max_parallel
+        return math.inf if record.max_chips else 1
 
     def _start(self, trials: Sequence[Trial]) -> None:
+        """Submit the trials that have not been submitted, and follow all of them."""
         for trial, uid in zip(trials, self._submit(trials), strict=True):
             if isinstance(uid, WorkloadError):
-                self._refused(trial, uid)
+                self._record_refusal(trial, uid)
                 continue
             recorder = self._recorder(trial)
             self._live[recorder.workload.name] = Watchdog(recorder, self.backend, self._progress)
@@ -139,72 +190,91 @@ class Driver:
     def _submit(self, trials: Sequence[Trial]) -> list[str | WorkloadError]:
         self._lease.check()
         for trial in trials:
-            self._begun[trial.variant.name, trial.round] = trial
+            self._begun[_key_of(trial)] = trial
             if trial.variant.name not in self._variants:
                 self._variants[trial.variant.name] = trial.variant
                 self.run.add_variant(trial.variant)
         return self._submitter.submit(trials)
 
     def _take_events(self) -> None:
+        """Record one batch of the back end's events, and then finish or check each live trial."""
         events = self.backend.events(_TICK_S)
         self._lease.check()
-        self._is_mid_list = True
+        self._is_mid_batch = True
         for event in events:
-            if isinstance(event, Outage):
-                self._in_outage = bool(event.reason)
-                self._progress.say(
-                    f"The cluster does not answer: {event.reason}" if event.reason else "It answers again."
-                )
-            elif watchdog := self._live.get(event.workload):
-                watchdog.recorder.take(event)
-                if isinstance(event, Started):
-                    self._images.see(watchdog.recorder.trial, event)
-                elif isinstance(event, Unreadable) and event.reason:
-                    self._progress.say(f"{watchdog.recorder.trial}: waiting for its log. {event.reason}")
-                elif not self.backend.durable:  # there is no cursor to wait for, and a list may be huge
-                    watchdog.recorder.flush_if_due()
-        self._is_mid_list = False
+            self._take_event(event)
+        self._is_mid_batch = False
         for watchdog in list(self._live.values()):
             if watchdog.recorder.tally.ended:
                 self._finish(watchdog.recorder)
             else:
                 watchdog.recorder.flush_if_due()
-                watchdog.look(self._in_outage)
-        self._progress.update([it.recorder for it in self._live.values()])
+                watchdog.check(self._in_outage)
+        self._progress.update([watchdog.recorder for watchdog in self._live.values()])
+
+    def _take_event(self, event: Event) -> None:
+        if isinstance(event, Outage):
+            self._in_outage = bool(event.reason)
+            if event.reason:
+                self._progress.say(f"The cluster does not answer: {event.reason}")
+            else:
+                self._progress.say("It answers again.")
+            return
+        watchdog = self._live.get(event.workload)
+        if not watchdog:
+            return
+        recorder = watchdog.recorder
+        recorder.take(event)
+        if isinstance(event, Started):
+            self._images.see(recorder.trial, event)
+        elif isinstance(event, Unreadable) and event.reason:
+            self._progress.say(f"{recorder.trial}: waiting for its log. {event.reason}")
+        elif not self.backend.durable:
+            # Such a back end has no cursor to wait for, and one batch may be huge.
+            recorder.flush_if_due()
 
     def _finish(self, recorder: Recorder) -> None:
-        self._conclude(recorder)
+        """Store an ended trial's summary, and only then release its workload."""
+        self._record_outcome(recorder)
         del self._live[recorder.workload.name]
         self.backend.release(recorder.workload.name)
         recorder.stored.mark_released()
 
     def _release_finished(self) -> None:
-        """A client may have died between storing a result and cleaning up."""
-        for key in self.outcomes if self.backend.durable else ():
+        """Release the workloads that are left because a client died between storing a summary and cleaning up."""
+        if not self.backend.durable:
+            return
+        for key in self.outcomes:
             trial = self._begun[key]
             stored = self.run.trial(trial.id)
-            if not stored.is_released() and (uid := self._submitter.uid(trial)):
+            if stored.is_released():
+                continue
+            uid = self._submitter.uid(trial)
+            if uid:
                 workload = workload_for(self.run.record, trial, self._secrets)
                 self.backend.follow(workload, uid)
                 self.backend.release(workload.name)
                 stored.mark_released()
 
-    def _refused(self, trial: Trial, refusal: WorkloadError) -> None:
+    def _record_refusal(self, trial: Trial, refusal: WorkloadError) -> None:
         decision = Decision(time.time(), "failed", Cause(kind="refused", message=str(refusal)))
         self._end_unfollowed(self._recorder(trial), decision)
 
     def _end_unfollowed(self, recorder: Recorder, decision: Decision) -> None:
+        """End a trial that has no workload to follow, so that the back end will report no end of it."""
         recorder.note(decision)
         recorder.note(Ended(recorder.workload.name, decision.at, "stopped"))
-        self._conclude(recorder)
+        self._record_outcome(recorder)
 
-    def _conclude(self, recorder: Recorder) -> None:
+    def _record_outcome(self, recorder: Recorder) -> None:
         trial = recorder.trial
-        self._begun[trial.variant.name, trial.round] = trial
-        self.outcomes[trial.variant.name, trial.round] = summary = recorder.finish()
+        self._begun[_key_of(trial)] = trial
+        summary = recorder.finish()
+        self.outcomes[_key_of(trial)] = summary
         self._progress.finished(trial, summary)
 
     def _cancel(self, waiting: deque[Trial]) -> None:
+        """Stop the live trials, and empty `waiting`. In a fixed plan, the waiting trials are stored as cancelled."""
         for watchdog in self._live.values():
             watchdog.stop("cancelled", _CANCELLED)
         while waiting:
@@ -213,21 +283,27 @@ class Driver:
                 self._end_unfollowed(self._recorder(trial), Decision(time.time(), "cancelled", _CANCELLED))
 
     def _is_cancelled(self) -> bool:
-        if not self._cancelled and time.monotonic() - self._polled > self.run.objects.poll_s:
-            self._polled = time.monotonic()
+        """Return whether the run is cancelled. The store is asked at most once in its `poll_s`."""
+        if not self._cancelled and time.monotonic() - self._cancellation_read_at > self.run.objects.poll_s:
+            self._cancellation_read_at = time.monotonic()
             with contextlib.suppress(Unreachable):
                 self._cancelled = self.run.is_cancelled()
         return self._cancelled
 
-    def _start_anew(self, keys: Iterable[Key]) -> None:
-        for key in keys:
-            self._begun[key] = replace(self._begun[key], retry=self._begun[key].retry + 1)
-            self.outcomes.pop(key, None)
+    def _plan_retry(self, key: Key) -> None:
+        """Forget the trial's outcome, so that it runs again under its next retry number."""
+        trial = self._begun[key]
+        self._begun[key] = replace(trial, retry=trial.retry + 1)
+        self.outcomes.pop(key, None)
 
     def _recorder(self, trial: Trial) -> Recorder:
         workload = workload_for(self.run.record, trial, self._secrets)
         return Recorder(trial, workload, self.run.trial(trial.id), self._secrets)
 
-    def _may_exist(self, trial: Trial) -> bool:
-        is_begun = (trial.variant.name, trial.round) in self._begun
-        return self.backend.durable and is_begun and self._submitter.was_intended(trial)
+    def _may_have_been_sent(self, trial: Trial) -> bool:
+        """Return whether an earlier client may have left a workload of this trial on the back end."""
+        return self.backend.durable and _key_of(trial) in self._begun and self._submitter.was_intended(trial)
+
+
+def _key_of(trial: Trial) -> Key:
+    return trial.variant.name, trial.round

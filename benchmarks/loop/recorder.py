@@ -1,4 +1,4 @@
-"""Takes in one trial's events, keeps its tally, and writes it all to the store in chunks."""
+"""Take in one trial's events, keep its tally, and write it all to the store in chunks."""
 
 import time
 from collections import deque
@@ -30,30 +30,45 @@ from runner.events import (
 from runner.workload import Workload
 
 LOG_CAP = 32 * 2**20
-"""Characters of log kept for each trial. Past it, steps and the tails of attempts are still stored."""
+"""How many characters of log are kept for each trial. After that, steps and the tails of attempts are still stored."""
 _MOST_STEPS_IN_A_CHUNK = 20_000
-_FLUSH_EVERY_S = (2, 60)
+_SHORTEST_FLUSH_INTERVAL_S = 2
+_LONGEST_FLUSH_INTERVAL_S = 60
+_AGE_PER_FLUSH_INTERVAL = 30
+"""Between those limits, a trial that we have followed for 300 s is written every 10 s."""
 
 WorkloadEvent = Waiting | Started | Output | Gap | Unreadable | Exited | Interrupted | Ended | Bookmark
 
 
 class Recorder:
+    """Records one trial. It goes on from whatever earlier clients have stored of that trial."""
+
     def __init__(self, trial: Trial, workload: Workload, stored: StoredTrial, secrets: Secrets) -> None:
-        self.trial, self.workload, self.stored = trial, workload, stored
+        self.trial = trial
+        self.workload = workload
+        self.stored = stored
         self.tally = Tally.replayed(trial.variant, stored)
         self.waiting: str | None = None
+        """What the workload is waiting for, if it is."""
         self.is_unreadable = False
-        self.lines_taken = self.steps_taken = 0
-        """By this client, from the lead, with repeats."""
+        """Whether the trainer's log is out of reach at the moment."""
+        self.lines_taken = 0
+        """The lines that this client has read from trainer 0, including repeated ones."""
+        self.steps_taken = 0
+        """The steps in those lines."""
         self._secrets = secrets
         self._reader = StepReader(trial.variant.settings.step_pattern or trainer_of(trial.variant).step_pattern)
-        self._number, self._chunk = stored.next_chunk_number(), Chunk()
-        self._began = self._flushed = time.monotonic()
+        self._chunk = Chunk()
+        """All that has not been stored yet."""
+        self._chunk_number = stored.next_chunk_number()
+        self._began_at = time.monotonic()
+        self._flushed_at = self._began_at
         self._cursor: Cursor | None = self.tally.cursor
         self._tail: deque[str] = deque(maxlen=TAIL_LINES)
         self._tail_attempt = 0
 
     def take(self, event: WorkloadEvent) -> None:
+        """Take in an event from the back end. It is stored with the next flush."""
         match event:
             case Output():
                 self._take_output(event)
@@ -64,76 +79,108 @@ class Recorder:
             case Bookmark():
                 self._cursor = event.cursor
             case Exited():
-                self.note(replace(event, tail=tuple(self._masked(list(event.tail)))))
+                tail = self._masked(list(event.tail))
+                self.note(replace(event, tail=tuple(tail)))
             case _:
                 if isinstance(event, Ended) and self.waiting:
                     self.note(Mark(event.at, self.tally.attempt, "waiting", self.waiting))
                 self.waiting = None
                 self.note(event)
 
-    def note(self, happening: TrialEvent) -> None:
-        self.tally.add(happening)
-        self._chunk.happenings.append(happening)
+    def note(self, event: TrialEvent) -> None:
+        """Add the event to the tally, and to the next chunk."""
+        self.tally.add(event)
+        self._chunk.happenings.append(event)
 
-    def commit(self, happening: TrialEvent) -> None:
-        """Store it now, ahead of acting on it."""
-        self.note(happening)
+    def commit(self, event: TrialEvent) -> None:
+        """Add the event and store it now. Call this before acting on it."""
+        self.note(event)
         self.flush()
 
     def flush_if_due(self) -> None:
-        """Call only when the cursor, if any, covers all that was taken. Old trials write less often."""
-        now, (soonest, latest) = time.monotonic(), _FLUSH_EVERY_S
-        is_due = now - self._flushed > min(max((now - self._began) / 30, soonest), latest)
-        if is_due or self._chunk.happenings or sum(len(it.step) for it in self._chunk.steps) > _MOST_STEPS_IN_A_CHUNK:
+        """Flush if there is a new event, if many steps are buffered, or if the last flush is long enough ago.
+
+        Call this only when the cursor, if the back end has one, covers all that was taken in.
+        """
+        now = time.monotonic()
+        interval_s = (now - self._began_at) / _AGE_PER_FLUSH_INTERVAL
+        interval_s = min(max(interval_s, _SHORTEST_FLUSH_INTERVAL_S), _LONGEST_FLUSH_INTERVAL_S)
+        is_time = now - self._flushed_at > interval_s
+        if is_time or self._chunk.happenings or self._buffered_steps() > _MOST_STEPS_IN_A_CHUNK:
             self.flush()
 
     def flush(self) -> None:
-        chunk, self._flushed = self._chunk, time.monotonic()
-        if chunk.logs or chunk.happenings or chunk.versions or any(it.step for it in chunk.steps):
-            if not self.stored.add_chunk(self._number, chunk.model_copy(update={"cursor": self._cursor})):
-                raise InputError(f"Another client is recording {self.trial}. Leave the run to it.")
-            self._number, self._chunk = self._number + 1, Chunk()
+        """Store all that is buffered as one chunk, together with the cursor."""
+        self._flushed_at = time.monotonic()
+        chunk = self._chunk
+        if not (chunk.logs or chunk.happenings or chunk.versions or self._buffered_steps()):
+            return
+        if not self.stored.add_chunk(self._chunk_number, chunk.model_copy(update={"cursor": self._cursor})):
+            raise InputError(f"Another client is recording {self.trial}. Leave the run to it.")
+        self._chunk = Chunk()
+        self._chunk_number += 1
 
     def finish(self) -> Summary:
+        """Store what is buffered and then the trial's summary, and return the summary."""
         if self.tally.log_characters > LOG_CAP and self._tail:
             self._chunk.logs.append(Log(self._tail_attempt, LEAD, self._masked(list(self._tail))))
         self.flush()
         summary = summarise(self.trial, self.workload.name, self.tally)
         if summary.state != "succeeded" and not summary.log_tail:
-            summary = summary.model_copy(update={"log_tail": tuple(self._masked(list(self._tail)[-TAIL_SHOWN:]))})
+            last_lines = list(self._tail)[-TAIL_SHOWN:]
+            summary = summary.model_copy(update={"log_tail": tuple(self._masked(last_lines))})
         self.stored.record(summary)
         return summary
 
+    def _buffered_steps(self) -> int:
+        return sum(len(steps.step) for steps in self._chunk.steps)
+
     def _take_output(self, output: Output) -> None:
-        tally, chunk = self.tally, self._chunk
         if output.source == LEAD:
-            if not tally.attempts[output.attempt].first:
-                chunk.versions.update(trainer_of(self.trial.variant).versions(output.lines))
-                tally.versions |= chunk.versions
-            if not chunk.steps or chunk.steps[-1].attempt != output.attempt:
-                chunk.steps.append(Steps(output.attempt))
-            steps, before = chunk.steps[-1], len(chunk.steps[-1].step)
-            self._reader.read(steps, output.lines, output.times)
-            tally.add_steps(steps, before)
+            self._read_versions(output)
+            self._read_steps(output)
             self.lines_taken += len(output.lines)
-            if len(steps.step) > before:
-                self.steps_taken, self.waiting = self.steps_taken + len(steps.step) - before, None
             self._tail.extend(output.lines[-TAIL_LINES:])
             self._tail_attempt = output.attempt
-        if tally.log_characters <= LOG_CAP:
-            self._log(output)
+        if self.tally.log_characters <= LOG_CAP:
+            self._keep_lines(output)
 
-    def _log(self, output: Output) -> None:
-        logs = self._chunk.logs
-        log = next((it for it in logs if (it.attempt, it.source) == (output.attempt, output.source)), None)
-        if log is None:
-            logs.append(log := Log(output.attempt, output.source, []))
-        log.lines.extend(self._masked(output.lines))
+    def _read_versions(self, output: Output) -> None:
+        # A trainer prints its versions before its first step.
+        if not self.tally.attempts[output.attempt].first:
+            self._chunk.versions.update(trainer_of(self.trial.variant).versions(output.lines))
+            self.tally.versions |= self._chunk.versions
+
+    def _read_steps(self, output: Output) -> None:
+        buffered = self._chunk.steps
+        if not buffered or buffered[-1].attempt != output.attempt:
+            buffered.append(Steps(output.attempt))
+        steps = buffered[-1]
+        first_new_row = len(steps.step)
+        self._reader.read(steps, output.lines, output.times)
+        self.tally.add_steps(steps, first_new_row)
+        if len(steps.step) > first_new_row:
+            self.steps_taken += len(steps.step) - first_new_row
+            self.waiting = None
+
+    def _keep_lines(self, output: Output) -> None:
+        self._buffered_log(output).lines.extend(self._masked(output.lines))
         self.tally.log_characters += characters_in(output.lines)
         if self.tally.log_characters > LOG_CAP:
-            self.note(
-                Mark(time.time(), output.attempt, "log_capped", f"Logs past {LOG_CAP // 2**20} MiB are not stored.")
-            )
+            message = f"Logs past {LOG_CAP // 2**20} MiB are not stored."
+            self.note(Mark(time.time(), output.attempt, "log_capped", message))
+
+    def _buffered_log(self, output: Output) -> Log:
+        """Return the chunk's log for the output's attempt and source, adding one if there is none."""
+        for log in self._chunk.logs:
+            if log.attempt == output.attempt and log.source == output.source:
+                return log
+        log = Log(output.attempt, output.source, [])
+        self._chunk.logs.append(log)
+        return log
 
     def _masked(self, lines: list[str]) -> list[str]:
-        return self._secrets.masked("\n".join(lines)).split("\n") if self._secrets and lines else lines
+        """Return the lines with the values of secrets hidden."""
+        if not self._secrets or not lines:
+            return lines
+        return self._secrets.masked("\n".join(lines)).split("\n")

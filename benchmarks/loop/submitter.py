@@ -1,6 +1,5 @@
-"""Sends trials to the back end: the intent is stored before a submit, and the UID after it."""
+"""Send trials to the back end. A trial's intent is stored before its workload is submitted, and its UID after."""
 
-import contextlib
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,36 +15,45 @@ _THREADS = 16
 
 
 class Submitter:
+    """Submits the trials of one run."""
+
     def __init__(self, run: StoredRun, backend: Backend, secrets: Secrets) -> None:
-        self._run, self._backend, self._secrets = run, backend, secrets
+        self._run = run
+        self._backend = backend
+        self._secrets = secrets
 
     def submit(self, trials: Sequence[Trial]) -> list[str | WorkloadError]:
-        """For each its UID, or why it was refused. One whose UID is stored is not sent again."""
+        """Return each trial's UID, or why it was refused. A trial whose UID is stored is not sent again."""
         if len(trials) <= 1:
-            return list(map(self._submit, trials))
+            return [self._submit(trial) for trial in trials]
         with ThreadPoolExecutor(_THREADS) as pool:
             return list(pool.map(self._submit, trials))
 
     def uid(self, trial: Trial) -> str | None:
-        with contextlib.suppress(Damaged):
-            if submission := self._run.trial(trial.id).submission():
-                return submission.uid
-        return None
+        """Return the stored UID of the trial's workload, or None if there is none that can be read."""
+        try:
+            submission = self._run.trial(trial.id).submission()
+        except Damaged:
+            return None
+        return submission.uid if submission else None
 
     def was_intended(self, trial: Trial) -> bool:
+        """Return whether a client has set out to submit the trial. It may or may not have succeeded."""
         try:
             return self._run.trial(trial.id).intent() is not None
         except Damaged:
             return True
 
     def _submit(self, trial: Trial) -> str | WorkloadError:
-        if uid := self.uid(trial):
+        uid = self.uid(trial)
+        if uid:
             return uid
-        stored, workload = self._run.trial(trial.id), workload_for(self._run.record, trial, self._secrets)
-        name = trial.variant.name
-        stored.record(
-            Intent(variant=name, round=trial.round, retry=trial.retry, workload=workload.name, at=time.time())
+        stored = self._run.trial(trial.id)
+        workload = workload_for(self._run.record, trial, self._secrets)
+        intent = Intent(
+            variant=trial.variant.name, round=trial.round, retry=trial.retry, workload=workload.name, at=time.time()
         )
+        stored.record(intent)
         try:
             uid = self._backend.submit(workload)
         except WorkloadError as refusal:

@@ -2,49 +2,62 @@
 
 import re
 from collections.abc import Sequence
-from itertools import chain, compress
+from itertools import compress
 from operator import itemgetter
 from typing import Any
 
-from benchmarks.spec.recipe import STEP_GROUPS
 from benchmarks.store.records import Steps
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_LARGEST = 1e15  # a step or a time past this is garbage, and would overflow sums
+_LARGEST = 1e15  # A step or a time above this is garbage, and would overflow sums.
 
-_Columns = tuple[list[int], list[float], list[float | None], list[float | None], list[float | None]]
+_Row = Sequence[Any]
+"""The groups of one line that matched the pattern: each is a text, or None."""
 
 
 class StepReader:
-    """A pattern without `seconds` times each step by when its line was written."""
+    """Finds steps in lines with a pattern. If the pattern has no `seconds`, a step is timed by when it was logged."""
 
     def __init__(self, pattern: str) -> None:
         self._pattern = re.compile(pattern)
+        self._groups = dict(self._pattern.groupindex)
         self._previous: dict[int, tuple[int, float]] = {}
+        """The highest step of the current attempt and when it was logged, under that attempt's number."""
 
     def read(self, steps: Steps, lines: Sequence[str], times: Sequence[float]) -> None:
-        """Append to `steps`. This is the hot path of a long run, so it works on columns and not on lines."""
+        """Append the steps in `lines` to `steps`.
+
+        This is the hot path of a long run. So it works on whole columns with `map`, and has no loop over lines.
+        """
         text = "".join(lines)
         if "\x1b" in text or "\r" in text:
-            parts = [_COLOUR.sub("", line).split("\r") for line in lines]
-            lines = list(chain.from_iterable(parts))
-            times = [at for at, pieces in zip(times, parts, strict=True) for _ in pieces]
+            lines, times = _without_terminal_codes(lines, times)
         matches = list(map(self._pattern.search, lines))
-        rows, times = list(map(re.Match.groups, filter(None, matches))), list(compress(times, matches))
-        if rows and not self._append(steps, rows, times):
-            for row, at in zip(rows, times, strict=True):
+        rows = list(map(re.Match.groups, filter(None, matches)))
+        row_times = list(compress(times, matches))
+        if rows and not self._append(steps, rows, row_times):
+            # At least one row is bad. Try each by itself, to keep the good ones.
+            for row, at in zip(rows, row_times, strict=True):
                 self._append(steps, [row], [at])
 
-    def _append(self, steps: Steps, rows: Sequence[Sequence[str | None]], times: Sequence[float]) -> bool:
-        """All of them, or none if one holds something that is no number."""
+    def _append(self, steps: Steps, rows: Sequence[_Row], times: Sequence[float]) -> bool:
+        """Append all the rows. If one holds something that is not a usable number, append none and return False."""
+        logs_seconds = "seconds" in self._groups
         try:
-            numbers, seconds, losses, tokens, tflops = self._columns(rows)
+            numbers = list(map(int, self._column("step", rows)))
+            seconds = list(map(float, self._column("seconds", rows))) if logs_seconds else []
+            losses = _floats(self._column("loss", rows))
+            tokens = _floats(self._column("tokens_per_s", rows))
+            tflops = _floats(self._column("tflops_per_s", rows))
         except (ValueError, TypeError):
             return False
-        if not (max(map(abs, numbers)) < _LARGEST and min(seconds) >= 0 and sum(seconds) < _LARGEST):
+        if max(map(abs, numbers)) >= _LARGEST:
             return False
-        if "seconds" not in self._pattern.groupindex:
-            seconds = [self._since_previous(steps.attempt, *step) for step in zip(numbers, times, strict=True)]
+        if not logs_seconds:
+            for number, at in zip(numbers, times, strict=True):
+                seconds.append(self._seconds_since_previous(steps.attempt, number, at))
+        elif not (min(seconds) >= 0 and sum(seconds) < _LARGEST):  # Written this way, the test also refuses NaN.
+            return False
         steps.step.extend(numbers)
         steps.at.extend(times)
         steps.seconds.extend(seconds)
@@ -53,22 +66,36 @@ class StepReader:
         steps.tflops.extend(tflops)
         return True
 
-    def _columns(self, rows: Sequence[Sequence[Any]]) -> _Columns:
-        groups = self._pattern.groupindex
-        absent: list[Any] = [None] * len(rows)
-        numbers, seconds, losses, tokens, tflops = (
-            list(map(itemgetter(groups[name] - 1), rows)) if name in groups else absent for name in STEP_GROUPS
-        )
-        durations = list(map(float, seconds)) if "seconds" in groups else [0.0]
-        return list(map(int, numbers)), durations, _floats(losses), _floats(tokens), _floats(tflops)
+    def _column(self, group: str, rows: Sequence[_Row]) -> list[Any]:
+        """Return what a named group matched in each row, or all None if the pattern has no such group."""
+        if group not in self._groups:
+            return [None] * len(rows)
+        return list(map(itemgetter(self._groups[group] - 1), rows))
 
-    def _since_previous(self, attempt: int, step: int, at: float) -> float:
-        """0 where it is unknown, which counts the step without timing it."""
-        last_step, last_at = self._previous.get(attempt, (step, at))
-        if step > last_step or attempt not in self._previous:
+    def _seconds_since_previous(self, attempt: int, step: int, at: float) -> float:
+        """Return the time per step since the previous one. If that is unknown return 0, so the step is not timed."""
+        if attempt not in self._previous:
             self._previous = {attempt: (step, at)}
-        return max(at - last_at, 0) / (step - last_step) if step > last_step else 0.0
+            return 0.0
+        previous_step, previous_at = self._previous[attempt]
+        if step <= previous_step:
+            return 0.0
+        self._previous[attempt] = (step, at)
+        return max(at - previous_at, 0) / (step - previous_step)
+
+
+def _without_terminal_codes(lines: Sequence[str], times: Sequence[float]) -> tuple[list[str], list[float]]:
+    """Remove colours, and split lines at carriage returns. Return the new lines, and a time for each."""
+    plain_lines: list[str] = []
+    plain_times: list[float] = []
+    for line, at in zip(lines, times, strict=True):
+        for piece in _COLOUR.sub("", line).split("\r"):
+            plain_lines.append(piece)
+            plain_times.append(at)
+    return plain_lines, plain_times
 
 
 def _floats(texts: Sequence[Any]) -> list[float | None]:
-    return list(map(float, texts)) if all(texts) else [float(text) if text else None for text in texts]
+    if all(texts):
+        return list(map(float, texts))
+    return [float(text) if text else None for text in texts]

@@ -1,4 +1,4 @@
-"""Where each trial of a stored run stands."""
+"""Find out from the store which trials of a run have begun, and how each has gone."""
 
 import contextlib
 import re
@@ -12,23 +12,27 @@ from benchmarks.store.records import Summary
 from benchmarks.store.runs import Damaged, StoredRun
 
 Key = tuple[str, int]
-"""A variant's name and a round."""
+"""A trial is known by its variant's name and its round."""
 Outcomes = Mapping[Key, Summary]
-"""Finished trials. Of a trial that was retried, only the latest counts."""
+"""The summaries of finished trials. If a trial was retried, only its latest retry counts."""
 
-_TRIAL_ID = re.compile(r"(.+)-r(\d+)(?:-retry(\d+))?")
+_TRIAL_ID = re.compile(r"(?P<variant>.+)-r(?P<round>\d+)(?:-retry(?P<retry>\d+))?")
 
 
 def begun_trials(run: StoredRun, variants: Mapping[str, Variant]) -> dict[Key, Trial]:
-    """The latest retry of each trial that has left anything in the store."""
-    by_id = {variant.id: variant for variant in variants.values()}
-    matches = (match for match in map(_TRIAL_ID.fullmatch, run.trial_ids()) if match and match[1] in by_id)
-    trials = [Trial(by_id[match[1]], int(match[2]), int(match[3] or 0)) for match in matches]
-    return {(it.variant.name, it.round): it for it in sorted(trials, key=lambda trial: trial.retry)}
+    """Return the latest retry of each trial that has left anything in the store."""
+    variants_by_id = {variant.id: variant for variant in variants.values()}
+    trials = []
+    for trial_id in run.trial_ids():
+        match = _TRIAL_ID.fullmatch(trial_id)
+        if match and match["variant"] in variants_by_id:
+            trials.append(Trial(variants_by_id[match["variant"]], int(match["round"]), int(match["retry"] or 0)))
+    trials.sort(key=lambda trial: trial.retry)
+    return {(trial.variant.name, trial.round): trial for trial in trials}
 
 
 def final_summary(run: StoredRun, trial: Trial) -> Summary | None:
-    """None while it is unfinished. A damaged summary is rebuilt from the chunks."""
+    """Return the trial's summary, or None while it is unfinished. A damaged summary is rebuilt from the chunks."""
     try:
         return run.trial(trial.id).summary()
     except Damaged:
@@ -37,7 +41,10 @@ def final_summary(run: StoredRun, trial: Trial) -> Summary | None:
 
 
 def summary_so_far(run: StoredRun, trial: Trial) -> Summary:
-    stored, intent = run.trial(trial.id), None
+    """Return a summary that is made from the trial's stored chunks, whether or not the trial has ended."""
+    stored = run.trial(trial.id)
+    intent = None
     with contextlib.suppress(Damaged):
         intent = stored.intent()
-    return summarise(trial, intent.workload if intent else None, Tally.replayed(trial.variant, stored))
+    workload = intent.workload if intent else None
+    return summarise(trial, workload, Tally.replayed(trial.variant, stored))

@@ -1,4 +1,4 @@
-"""Statistics of any number of steps in bounded memory. None depends on how the steps were split into batches."""
+"""Keep statistics of any number of steps in bounded memory. None depends on how the steps were split into batches."""
 
 import bisect
 import math
@@ -7,58 +7,70 @@ from array import array
 from collections.abc import Iterable, Sequence
 
 _MOST_KEPT = 100_000
-_THINNING = 7  # shares no factor with the usual periods of checkpoints and evaluations
+_THINNING = 7  # This shares no factor with the usual periods of checkpoints and evaluations.
 _FEWEST_FOR_DRIFT = 40
 
 
 class Sample:
-    """Every value up to 100,000, in order. Past that every 7th, then every 49th, and so on."""
+    """Keeps every value, in order, up to 100,000 of them. After that it keeps every 7th, then every 49th, and so on."""
 
     def __init__(self) -> None:
         self._kept = array("d")
-        self._count, self._stride = 0, 1
+        self._count = 0
+        self._stride = 1
 
     def __len__(self) -> int:
-        """How many were added."""
+        """Return how many values were added, whether or not they were kept."""
         return self._count
 
     def add(self, values: Iterable[float | None]) -> None:
+        """Add the values, leaving out None and 0."""
         known = list(filter(None, values))
-        self._kept.fromlist(known[-self._count % self._stride :: self._stride])
+        first_to_keep = -self._count % self._stride
+        self._kept.fromlist(known[first_to_keep :: self._stride])
         self._count += len(known)
         while len(self._kept) > _MOST_KEPT:
-            self._kept, self._stride = self._kept[::_THINNING], self._stride * _THINNING
+            self._kept = self._kept[::_THINNING]
+            self._stride *= _THINNING
 
     def quantiles(self, *fractions: float) -> list[float]:
-        """Empty if there are no values."""
+        """Return a quantile for each fraction, or an empty list if there are no positive and finite values."""
         values = sorted(value for value in self._kept if 0 < value < math.inf)
-        return [_quantile(values, fraction) for fraction in fractions] if values else []
+        if not values:
+            return []
+        return [_quantile(values, fraction) for fraction in fractions]
 
     def median(self) -> float | None:
-        return next(iter(self.quantiles(0.5)), None)
+        medians = self.quantiles(0.5)
+        return medians[0] if medians else None
 
     def drift(self) -> float | None:
-        """The median of the last quarter over that of the first, less 1."""
+        """Return by what fraction the median of the last quarter is above that of the first. None if too few values."""
         if len(self._kept) < _FEWEST_FOR_DRIFT:
             return None
         quarter = len(self._kept) // 4
-        return statistics.median(self._kept[-quarter:]) / statistics.median(self._kept[:quarter]) - 1
+        early = statistics.median(self._kept[:quarter])
+        late = statistics.median(self._kept[-quarter:])
+        return late / early - 1
 
     def is_in_whole(self, unit: float) -> bool:
+        """Return whether every kept value is a whole multiple of `unit`."""
         return all(abs(value / unit - round(value / unit)) < 1e-6 for value in self._kept)
 
 
 def _quantile(ordered: Sequence[float], fraction: float) -> float:
     position = fraction * (len(ordered) - 1)
-    below, above = ordered[math.floor(position)], ordered[math.ceil(position)]
+    below = ordered[math.floor(position)]
+    above = ordered[math.ceil(position)]
     return below + (above - below) * (position % 1)
 
 
 class StepSet:
-    """Step numbers, kept as runs of consecutive ones."""
+    """Holds a set of step numbers, as sorted ranges that do not touch each other."""
 
     def __init__(self) -> None:
-        self._starts, self._stops = array("q"), array("q")
+        self._starts = array("q")
+        self._stops = array("q")
         self._size = 0
 
     def __len__(self) -> int:
@@ -66,13 +78,19 @@ class StepSet:
 
     def add(self, start: int, stop: int) -> int:
         """Add range(start, stop), and return how many of those are new."""
-        low, high = bisect.bisect_left(self._stops, start), bisect.bisect_right(self._starts, stop)
+        # The ranges from `low` up to `high` touch the new one, and are merged with it.
+        low = bisect.bisect_left(self._stops, start)
+        high = bisect.bisect_right(self._starts, stop)
         if low < high:
-            start, stop = min(start, self._starts[low]), max(stop, self._stops[high - 1])
-        new = stop - start - (sum(self._stops[low:high]) - sum(self._starts[low:high]))
-        self._starts[low:high], self._stops[low:high] = array("q", [start]), array("q", [stop])
-        self._size += new
-        return new
+            start = min(start, self._starts[low])
+            stop = max(stop, self._stops[high - 1])
+        already_held = sum(self._stops[low:high]) - sum(self._starts[low:high])
+        added = stop - start - already_held
+        self._starts[low:high] = array("q", [start])
+        self._stops[low:high] = array("q", [stop])
+        self._size += added
+        return added
 
     def overlaps(self, start: int, stop: int) -> bool:
+        """Return whether any number of range(start, stop) is in the set."""
         return bisect.bisect_right(self._stops, start) < bisect.bisect_left(self._starts, stop)

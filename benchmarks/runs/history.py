@@ -14,14 +14,12 @@ from benchmarks.runs.listing import RunOverview
 from benchmarks.runs.read import RunState
 from benchmarks.runs.result import STAND_IN_NOTE
 from benchmarks.spec.variant import Variant
-from benchmarks.store.records import RunRecord, Summary, Versioned
+from benchmarks.store.records import RunRecord, Summary
 from benchmarks.store.runs import Store, StoredRun
 from benchmarks.store.scan import scan
 from benchmarks.verdicts.change_points import LASTING
 from benchmarks.verdicts.trends import ChangePoint, Point, Trend
 from xla_flags.spelling import did_you_mean
-
-_ACCEPTED = "accepted.json"
 
 
 class MeasuredVariant(Record):
@@ -175,7 +173,7 @@ class History:
         if self._until and record.created > self._until.created:
             return None
         state = RunState(run)
-        is_accepted = run.objects.read(f"{run.key}/{_ACCEPTED}") is not None
+        is_accepted = run.is_accepted()
         sides = state.sides()
         points = [Point(record.id, record.created, side, is_accepted) for side in sides.values() if side.measured]
         return _TrackedRun(record, state, set(sides), points)
@@ -195,7 +193,7 @@ def accept_run(store: Store, recipe: str, run_id: str) -> None:
     run = store.open(run_id)
     if run.record.name != recipe:
         raise InputError(f"The run {run_id} is of the recipe {run.record.name}. Accept a run of {recipe}.")
-    run.write(_ACCEPTED, Versioned())
+    run.mark_accepted()
 
 
 def is_tracked(record: RunRecord) -> bool:

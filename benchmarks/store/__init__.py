@@ -1,1 +1,1 @@
-"""Runs as versioned, write-once objects. docs/store.md gives the layout."""
+"""Keep runs as versioned objects that are written only once. docs/store.md gives the layout."""

@@ -1,4 +1,4 @@
-"""Records as bytes, in a way that lets old and new versions of slicebench share a store.
+"""Turn records into bytes and back, in a way that lets old and new versions of slicebench share a store.
 
 Format 1 is what 0.1.0 reads. That version calls a run damaged if it holds a setting that it does not know. So a
 setting that came later is left out while it has its default, and a run that really uses one is marked as format 2.
@@ -76,6 +76,7 @@ def _format_1() -> Json:
 
 
 def is_accelerator_of_format_1(name: str) -> bool:
+    """Return whether 0.1.0 knows the accelerator."""
     return any(re.fullmatch(pattern, name) for pattern in _format_1()["accelerators"])
 
 
@@ -121,6 +122,7 @@ def _drop_later_defaults(value: Any, data: Any, path: str) -> list[str]:
 
 
 def _with_variants_read(data: Json, kind: type[Versioned]) -> Json:
+    """Return the record's JSON with each variant as a Variant, and with the keys that we do not know in `unknown`."""
     is_later_format = data.get("format", FIRST_FORMAT) > FIRST_FORMAT
     if kind is AddedVariant:
         return {**data, "variant": _read_variant(data["variant"], is_later_format)}

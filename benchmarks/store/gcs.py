@@ -1,4 +1,4 @@
-"""Objects in Google Cloud Storage. A call makes a few quick tries; riding out an outage is the spool's job."""
+"""Keep objects in Google Cloud Storage. A call makes a few quick tries, and spool.py deals with longer outages."""
 
 import contextlib
 import http.client
@@ -23,42 +23,48 @@ T = TypeVar("T")
 
 _URL = re.compile(r"gs://([a-z0-9][a-z0-9._-]{1,220}[a-z0-9])(/[^\r\n]*)?")
 _PAUSES_S = (0.1, 0.4, 1.0)
-_TIMEOUT_S = (5, 20)  # to connect, and between bytes
+_CONNECT_TIMEOUT_S = 5
+_READ_TIMEOUT_S = 20
 _PAGE = 1000
-_ONCE: dict[str, Any] = {"retry": None, "timeout": _TIMEOUT_S}
-_BROKEN = (OSError, http.client.HTTPException, urllib3.exceptions.HTTPError, DataCorruption, InvalidResponse)
+_ONCE: dict[str, Any] = {"retry": None, "timeout": (_CONNECT_TIMEOUT_S, _READ_TIMEOUT_S)}
+"""These arguments turn off the client library's own retries."""
+_NETWORK_ERRORS = (OSError, http.client.HTTPException, urllib3.exceptions.HTTPError, DataCorruption, InvalidResponse)
 _LOG_IN = "Run `gcloud auth application-default login`, or give the pod's service account access to the bucket."
 
 
 class Bucket:
+    """Keeps objects below one prefix of a bucket."""
+
     poll_s = 5.0
 
     def __init__(self, url: str) -> None:
-        if not (match := _URL.fullmatch(url)) or {".", ".."} & set(url.split("/")):
+        match = _URL.fullmatch(url)
+        if not match or {".", ".."} & set(url.split("/")):
             raise InputError(f"The store {url} is not a bucket's address. Write it as gs://bucket/prefix.")
         self._name = match[1]
-        self._prefix = "".join(f"{part}/" for part in (match[2] or "").split("/") if part)
+        path = match[2] or ""
+        self._prefix = "".join(f"{part}/" for part in path.split("/") if part)
         self.place = f"gs://{self._name}/{self._prefix}".rstrip("/")
         self._opened: Any = None
 
     def create(self, key: str, data: bytes) -> bool:
-        writer, tries = uuid.uuid4().hex, 0
+        writer = uuid.uuid4().hex
+        content_type = "application/json" if key.endswith(".json") else "application/octet-stream"
+        tries = 0
 
         def upload() -> bool:
             nonlocal tries
             tries += 1
             blob = self._blob(key)
             blob.metadata = {"writer": writer}
-            kind = "application/json" if key.endswith(".json") else "application/octet-stream"
             try:
-                blob.upload_from_string(data, kind, if_generation_match=0, **_ONCE)
+                blob.upload_from_string(data, content_type, if_generation_match=0, **_ONCE)
             except statuses.PreconditionFailed:
-                # What is there may be our own earlier try, whose reply was lost.
-                found = self._bucket().get_blob(blob.name, **_ONCE) if tries > 1 else None
-                return bool(found and (found.metadata or {}).get("writer") == writer)
+                # The object may be from our own earlier try, whose reply was lost.
+                return tries > 1 and self._writer_of(blob.name) == writer
             return True
 
-        return self._tried(upload)
+        return self._with_retries(upload)
 
     def read(self, key: str) -> bytes | None:
         def download() -> bytes | None:
@@ -67,17 +73,19 @@ class Bucket:
                 return bytes(blob.download_as_bytes(**_ONCE))
             return None
 
-        return self._tried(download)
+        return self._with_retries(download)
 
     def names(self, folder: str) -> list[str]:
         prefix = f"{self._prefix}{folder}/"
 
-        def listed() -> list[str]:
+        def list_keys() -> list[str]:
             fields = "items(name),prefixes,nextPageToken"
             pages = self._bucket().list_blobs(prefix=prefix, delimiter="/", page_size=_PAGE, fields=fields, **_ONCE)
-            return [*(blob.name for blob in pages), *pages.prefixes]
+            keys = [blob.name for blob in pages]
+            # The prefixes are complete only after every page has been read.
+            return [*keys, *pages.prefixes]
 
-        names = {name.removeprefix(prefix).rstrip("/") for name in self._tried(listed)}
+        names = {key.removeprefix(prefix).rstrip("/") for key in self._with_retries(list_keys)}
         return sorted(name for name in names if name and not name.startswith("."))
 
     def delete(self, key: str) -> None:
@@ -86,7 +94,13 @@ class Bucket:
             with contextlib.suppress(statuses.NotFound):
                 blob.delete(**_ONCE)
 
-        self._tried(delete)
+        self._with_retries(delete)
+
+    def _writer_of(self, blob_name: str) -> object:
+        blob = self._bucket().get_blob(blob_name, **_ONCE)
+        if blob and blob.metadata:
+            return blob.metadata.get("writer")
+        return None
 
     def _blob(self, key: str) -> Any:
         return self._bucket().blob(self._prefix + key)
@@ -98,42 +112,44 @@ class Bucket:
                 for scheme in ("https://", "http://"):
                     client._http.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=READERS + 2))
             bucket = client.bucket(self._name)
-            # A read cannot tell a missing bucket from a missing object. A listing can, with no right to the bucket.
+            # A read cannot tell a missing bucket from a missing object. A listing can, and it needs rights only to
+            # the objects, not to the bucket itself.
             list(bucket.list_blobs(prefix=self._prefix, max_results=1, **_ONCE))
             self._opened = bucket
         return self._opened
 
-    def _tried(self, call: Callable[[], T]) -> T:
-        began, pauses = time.monotonic(), iter(_PAUSES_S)
+    def _with_retries(self, call: Callable[[], T]) -> T:
+        """Make the call. Try again after a failure that may pass, unless the tries so far have been slow."""
+        began = time.monotonic()
+        pauses = iter(_PAUSES_S)
         while True:
             try:
                 return call()
-            except (statuses.GoogleAPICallError, auth.GoogleAuthError, *_BROKEN) as failure:
-                error = self._explained(failure)
+            except (statuses.GoogleAPICallError, auth.GoogleAuthError, *_NETWORK_ERRORS) as failure:
+                error = self._our_error(failure)
             pause_s = next(pauses, None)
-            if not isinstance(error, Down) or pause_s is None or time.monotonic() - began > _TIMEOUT_S[0]:
+            if not isinstance(error, Down) or pause_s is None or time.monotonic() - began > _CONNECT_TIMEOUT_S:
                 raise error
             time.sleep(pause_s)
 
-    def _explained(self, failure: Exception) -> Exception:
+    def _our_error(self, failure: Exception) -> Exception:
+        """Return the error to raise for a failure of the client library. It is Down if waiting may help."""
         if isinstance(failure, auth.DefaultCredentialsError):
             return Unreachable(f"There are no Google credentials for the store {self.place}. {_LOG_IN}")
         if isinstance(failure, statuses.NotFound):
-            kind = InputError if self._opened is None else Unreachable
-            return kind(
-                f"There is no bucket {self._name}. Make it with: gcloud storage buckets create gs://{self._name}"
-            )
+            message = f"There is no bucket {self._name}. Make it with: gcloud storage buckets create gs://{self._name}"
+            return InputError(message) if self._opened is None else Unreachable(message)
         if isinstance(failure, statuses.GoogleAPICallError):
             status = int(failure.code or 500)
             if status in (408, 429) or status >= 500:
                 return Down(f"The store {self.place} answers {status}.")
             advice = f"It needs roles/storage.objectUser. {_LOG_IN}" if status in (401, 403) else ""
             return Unreachable(f"The store {self.place} refuses us with {status}: {failure.message[:400]} {advice}")
-        if isinstance(failure, auth.GoogleAuthError) and not (_is_network(failure) or failure.retryable):
+        if isinstance(failure, auth.GoogleAuthError) and not (_is_network_failure(failure) or failure.retryable):
             return Unreachable(f"The credentials for the store {self.place} do not work: {failure} {_LOG_IN}")
         return Down(f"The store {self.place} does not answer ({type(failure).__name__}).")
 
 
-def _is_network(failure: BaseException) -> bool:
-    """On GKE, a token that could not be fetched is a RefreshError caused by a TransportError."""
+def _is_network_failure(failure: BaseException) -> bool:
+    # On GKE, a token that could not be fetched is a RefreshError that was caused by a TransportError.
     return isinstance(failure, auth.TransportError) or isinstance(failure.__cause__, auth.TransportError)

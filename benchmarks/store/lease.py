@@ -1,4 +1,8 @@
-"""One client drives a run. The lease is the highest-numbered claim; creating the next number is the only way to it."""
+"""Only one client drives a run at a time: the one that holds the run's lease.
+
+The lease belongs to the stored claim with the highest number. The only way to take or renew it is to create the claim
+with the next number, which only one client can do.
+"""
 
 import contextlib
 import os
@@ -15,20 +19,26 @@ from benchmarks.store.runs import Damaged, RecordFolder, StoredRun, numbered
 from runner.errors import Unreachable
 
 LEASE_S = 60
+_CLAIMS = "lease"
+_CLAIMS_KEPT = 2
 
 
 class Claim(Versioned):
+    """Says which process holds a lease, and until when."""
+
     host: str
     pid: int
     pid_space: str
-    """Process ids can be compared only within one boot and one PID namespace."""
+    """Names the boot and the PID namespace. Process ids can be compared only within one of those."""
     born: str
+    """Tells the process from a later one that has the same id."""
     expires: float
-    """0 once it is given up."""
+    """This is 0 once the lease is given up."""
     token: str = ""
-    """The same for all claims of one Lease."""
+    """This is the same for all claims of one Lease."""
 
     def holds(self) -> bool:
+        """Return whether the claim is still good. On this machine, that is so for as long as its process lives."""
         if self.pid_space == _pid_space() and self.expires:
             return _born(self.pid) == self.born
         return time.time() < self.expires
@@ -37,43 +47,50 @@ class Claim(Versioned):
 class Busy(InputError):
     """Another client has the lease."""
 
-    def __init__(self, message: str, shelf: RecordFolder | None = None) -> None:
+    def __init__(self, message: str, folder: RecordFolder | None = None) -> None:
         super().__init__(message)
-        self.shelf = shelf
+        self.folder = folder
+        """The run or the schedule whose lease we could not take."""
 
 
-def driver_of(shelf: RecordFolder) -> Claim | None:
-    claim = _latest(shelf)[1]
+def driver_of(folder: RecordFolder) -> Claim | None:
+    """Return the claim of the client that holds the lease, or None if the lease is free."""
+    _, claim = _latest_claim(folder)
     return claim if claim and claim.holds() else None
 
 
-def require_free(shelf: RecordFolder) -> None:
-    if holder := driver_of(shelf):
-        raise _busy(shelf, holder)
+def require_free(folder: RecordFolder) -> None:
+    """Raise Busy if any client holds the lease."""
+    holder = driver_of(folder)
+    if holder:
+        raise _busy_error(folder, holder)
 
 
-def revoke(shelf: RecordFolder, dead: Claim) -> None:
-    """For one who knows that the holder is dead, and would rather not wait for its claim to run out."""
-    number, latest = _latest(shelf)
+def revoke(folder: RecordFolder, dead: Claim) -> None:
+    """Free the lease of a client that is known to be dead, so that nobody has to wait for its claim to run out."""
+    number, latest = _latest_claim(folder)
     if latest == dead:
-        shelf.write(numbered("lease", number + 1), dead.model_copy(update={"expires": 0, "token": ""}))
+        folder.write(numbered(_CLAIMS, number + 1), dead.model_copy(update={"expires": 0, "token": ""}))
 
 
 class Lease:
-    """On a run, or on a schedule."""
+    """Holds the lease on a run or a schedule within a `with` block, and renews it from a thread."""
 
-    def __init__(self, shelf: RecordFolder) -> None:
-        self._shelf, self._number, self._expires = shelf, 0, 0.0
+    def __init__(self, folder: RecordFolder) -> None:
+        self._folder = folder
+        self._number = 0
+        self._expires = 0.0
         self._token = uuid.uuid4().hex
-        self._lock, self._released = threading.Lock(), threading.Event()
+        self._lock = threading.Lock()
+        self._released = threading.Event()
         self._is_lost = False
-        self._renewer = threading.Thread(target=self._keep, daemon=True)
+        self._renewer = threading.Thread(target=self._renew_until_released, daemon=True)
 
     def __enter__(self) -> Self:
         while True:
-            self._number, claim = _latest(self._shelf)
+            self._number, claim = _latest_claim(self._folder)
             if claim and claim.token != self._token and claim.holds():
-                raise _busy(self._shelf, claim)
+                raise _busy_error(self._folder, claim)
             if self._claim(time.time() + LEASE_S):
                 self._renewer.start()
                 return self
@@ -81,78 +98,99 @@ class Lease:
     def __exit__(self, *_: object) -> None:
         self._released.set()
         self._renewer.join()
-        self._renew(0)
+        self._renew(expires=0)
 
     def check(self) -> None:
-        """Raises Busy if another client took over, as it may while a laptop sleeps or the store is out of reach."""
-        if time.time() > self._expires:  # the renewer's clock stands still during sleep
+        """Raise Busy if another client took over, as it may while a laptop sleeps or the store is out of reach."""
+        # The renewer's timer stands still while the machine sleeps, so the claim may have run out unnoticed.
+        if time.time() > self._expires:
             self._renew(time.time() + LEASE_S)
         if self._is_lost:
-            advice = f" See: slicebench show {self._shelf.as_arguments}" if isinstance(self._shelf, StoredRun) else ""
-            raise Busy(f"Another client took over while this one was out of touch.{advice}")
+            message = "Another client took over while this one was out of touch."
+            if isinstance(self._folder, StoredRun):
+                message += f" See: slicebench show {self._folder.as_arguments}"
+            raise Busy(message)
 
-    def _keep(self) -> None:
+    def _renew_until_released(self) -> None:
         while not self._released.wait(LEASE_S / 4):
             self._renew(time.time() + LEASE_S)
 
     def _renew(self, expires: float) -> None:
         with self._lock, contextlib.suppress(Unreachable):
             while not self._is_lost and not self._claim(expires):
-                # It may be our own claim, whose reply was lost. Anyone else's, even one given up since, means that
-                # what we know of the run is out of date.
-                self._number, claim = _latest(self._shelf)
+                # The claim in our way may be our own, whose reply was lost. If it is another client's, then what we
+                # know of the run is out of date, even if that client has since given the lease up.
+                self._number, claim = _latest_claim(self._folder)
                 self._is_lost = not claim or claim.token != self._token
 
     def _claim(self, expires: float) -> bool:
-        shelf, number, pid = self._shelf, self._number + 1, os.getpid()
-        process = {"host": socket.gethostname(), "pid": pid, "pid_space": _pid_space(), "born": _born(pid)}
-        claim = Claim.model_validate({**process, "expires": expires, "token": self._token})
-        if not shelf.write(numbered("lease", number), claim):
+        """Try to create the next claim. Return whether it is now the highest."""
+        number = self._number + 1
+        pid = os.getpid()
+        claim = Claim(
+            host=socket.gethostname(),
+            pid=pid,
+            pid_space=_pid_space(),
+            born=_born(pid),
+            expires=expires,
+            token=self._token,
+        )
+        if not self._folder.write(numbered(_CLAIMS, number), claim):
             return False
-        # Old claims are deleted, so a number that can be created may still have been passed long ago.
-        numbers = shelf.numbers("lease")
+        # Old claims are deleted, so we may have been able to create a number that others passed long ago.
+        numbers = self._folder.numbers(_CLAIMS)
         if max(numbers, default=number) != number:
             return False
-        self._number, self._expires = number, expires
+        self._number = number
+        self._expires = expires
         with contextlib.suppress(Unreachable):
-            for old in numbers[:-2]:
-                shelf.objects.delete(f"{shelf.key}/{numbered('lease', old)}")
+            for old_number in numbers[:-_CLAIMS_KEPT]:
+                self._folder.delete(numbered(_CLAIMS, old_number))
         return True
 
 
-def _busy(shelf: RecordFolder, holder: Claim) -> Busy:
-    name, who = shelf.key.rpartition("/")[2], f"process {holder.pid} on {holder.host}"
-    if not isinstance(shelf, StoredRun):
-        return Busy(f"Another run of the schedule {name} is being driven by {who}.", shelf)
+def _busy_error(folder: RecordFolder, holder: Claim) -> Busy:
+    name = folder.key.rpartition("/")[2]
+    client = f"process {holder.pid} on {holder.host}"
+    if not isinstance(folder, StoredRun):
+        return Busy(f"Another run of the schedule {name} is being driven by {client}.", folder)
     return Busy(
-        f"The run {name} is being driven by {who}. Watch it with `slicebench show {shelf.as_arguments}`, or stop it "
-        "with `cancel`. If that client is dead, try again in a minute.",
-        shelf,
+        f"The run {name} is being driven by {client}. Watch it with `slicebench show {folder.as_arguments}`, or stop "
+        "it with `cancel`. If that client is dead, try again in a minute.",
+        folder,
     )
 
 
-def _latest(shelf: RecordFolder) -> tuple[int, Claim | None]:
-    number = max(shelf.numbers("lease"), default=0)
+def _latest_claim(folder: RecordFolder) -> tuple[int, Claim | None]:
+    """Return the highest number, or 0, and its claim if that can be read."""
+    number = folder.last_number(_CLAIMS)
+    if not number:
+        return 0, None
     try:
-        return number, shelf.read(numbered("lease", number), Claim) if number else None
+        return number, folder.read(numbered(_CLAIMS, number), Claim)
     except Damaged:
         return number, None
 
 
 def _pid_space() -> str:
     try:
-        return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {Path('/proc/self/ns/pid').readlink()}"
+        boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        namespace = Path("/proc/self/ns/pid").readlink()
     except OSError:
         return socket.gethostname()
+    return f"{boot_id} {namespace}"
 
 
 def _born(pid: int) -> str:
-    """Something that tells this process from a later one with its id; empty once it is dead."""
+    """Return a text that tells this process from a later one with its id. It is empty once the process is dead."""
     try:
         if not Path("/proc/self/stat").exists():
-            os.kill(pid, 0)
+            os.kill(pid, 0)  # Signal 0 only tests that the process exists.
             return str(pid)
         state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:
         return ""
-    return "" if state == "Z" else f"{pid} {fields[18]}"
+    if state == "Z":
+        return ""
+    start_time = fields[18]
+    return f"{pid} {start_time}"

@@ -1,4 +1,7 @@
-"""Named objects that are written once. Keys are paths with forward slashes."""
+"""The store is made of named objects that are written once. This file has their interface, and a folder of them.
+
+Keys are paths with forward slashes.
+"""
 
 import contextlib
 import errno
@@ -19,33 +22,38 @@ class Down(Unreachable):
 
 
 class Objects(Protocol):
-    """Any method raises Unreachable when the place cannot be used."""
+    """A place that holds objects. Every method raises Unreachable when the place cannot be used."""
 
     place: str
     poll_s: float
-    """How often it is reasonable to ask for news."""
+    """How often it is reasonable to ask this place whether something has changed."""
 
     def create(self, key: str, data: bytes) -> bool:
-        """Write it whole or not at all. False if it exists already."""
+        """Write the object whole or not at all. Return False if it exists already."""
 
-    def read(self, key: str) -> bytes | None: ...
+    def read(self, key: str) -> bytes | None:
+        """Return the object, or None if there is none."""
 
     def names(self, folder: str) -> list[str]:
-        """The objects and folders directly within `folder`, sorted."""
+        """Return the sorted names of the objects and folders directly within `folder`."""
 
-    def delete(self, key: str) -> None: ...
+    def delete(self, key: str) -> None:
+        """Delete the object, if there is one."""
 
 
 class Folder:
+    """Keeps objects as files below one folder."""
+
     poll_s = 0.5
 
     def __init__(self, root: Path) -> None:
-        self._root, self.place = root, str(root)
+        self._root = root
+        self.place = str(root)
 
     def create(self, key: str, data: bytes) -> bool:
         path = self._root / key
         draft = path.with_name(f".{uuid.uuid4().hex}")
-        with self._reporting():
+        with self._errors_as_unreachable():
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with draft.open("wb") as file:
@@ -57,21 +65,21 @@ class Folder:
                 draft.unlink(missing_ok=True)
 
     def read(self, key: str) -> bytes | None:
-        with self._reporting(), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        with self._errors_as_unreachable(), contextlib.suppress(FileNotFoundError, NotADirectoryError):
             return (self._root / key).read_bytes()
         return None
 
     def names(self, folder: str) -> list[str]:
-        with self._reporting(), contextlib.suppress(FileNotFoundError):
+        with self._errors_as_unreachable(), contextlib.suppress(FileNotFoundError):
             return sorted(name for name in os.listdir(self._root / folder) if not name.startswith("."))  # noqa: PTH208
         return []
 
     def delete(self, key: str) -> None:
-        with self._reporting():
+        with self._errors_as_unreachable():
             (self._root / key).unlink(missing_ok=True)
 
     @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _errors_as_unreachable(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -79,7 +87,11 @@ class Folder:
 
 
 def _publish(draft: Path, path: Path) -> bool:
-    """A link fails where the name is taken, which a rename does not; but FUSE and FAT have no links."""
+    """Give the finished draft its name. Return False if that name is taken.
+
+    A hard link fails if the name is taken, while a rename would overwrite the file. So we rename only on file systems
+    that have no links, such as FUSE and FAT.
+    """
     try:
         path.hardlink_to(draft)
     except OSError as error:

@@ -1,4 +1,9 @@
-"""What the store holds. Add a field only with a default, and never change the meaning of one. See formats.py."""
+"""These are the records that the store holds.
+
+Add a field only with a default, and never rename one or change its meaning. See formats.py. A field to which a later
+release may add values is a `str`, with its values listed beside it. With a `Literal`, we would call a record damaged
+only because it holds a new value.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,20 +21,25 @@ State = Literal["pending", "queued", "running"] | FinalState
 
 
 class Versioned(Record):
+    """The base of every record that is an object of its own in the store."""
+
     format: int = 1
 
 
 class Experiment(Record):
-    """What decides a run's next trials, when that is not a fixed number of rounds."""
+    """Names the strategy that chooses a run's next trials, when the run is not a fixed number of rounds."""
 
     kind: str
+    """The name of a strategy in benchmarks.experiments."""
     options: dict[str, Any] = Field(default_factory=dict)
 
 
 class RunRecord(Versioned, RunIdentity):
+    """All that is fixed when a run starts."""
+
     created: float
     slicebench: str
-    """The version that started it."""
+    """The version that started the run."""
     command_line: tuple[str, ...] = ()
     working_dir: str = "."
     context: str | None = None
@@ -37,7 +47,7 @@ class RunRecord(Versioned, RunIdentity):
     """The cluster as it was resolved at the start, so that no later client follows an ambient context."""
     variants: Sequence[Variant]
     repeats: int
-    """For an adaptive run, the most."""
+    """The number of rounds. An adaptive run may stop before that."""
     margin: float
     loss_tolerance: float
     max_parallel: int | None = None
@@ -48,7 +58,7 @@ class RunRecord(Versioned, RunIdentity):
 
     @property
     def unknown_settings(self) -> list[str]:
-        """The names of all that the run uses and this version does not know."""
+        """The names of the settings that the run uses and this version does not know."""
         names = dict.fromkeys(self.unknown)
         for variant in self.variants:
             names.update(dict.fromkeys(variant.unknown))
@@ -56,19 +66,19 @@ class RunRecord(Versioned, RunIdentity):
 
 
 class Amendment(Versioned):
-    """Options of the run's experiment that were changed later. The latest holds."""
+    """Options of the run's experiment that were changed after the start. Only the latest amendment counts."""
 
     options: dict[str, Any]
 
 
 class AddedVariant(Versioned):
-    """One that an experiment came up with along the way."""
+    """A variant that an experiment made after the run had started."""
 
     variant: Variant
 
 
 class Intent(Versioned):
-    """Written before a submit, so that a workload is never sent without a trace."""
+    """This is written before a workload is submitted, so that none is ever sent without a trace."""
 
     variant: str
     round: int
@@ -78,17 +88,45 @@ class Intent(Versioned):
 
 
 class Submission(Versioned):
+    """This is written after the back end has accepted a workload."""
+
     uid: str
     at: float
 
 
 class Cancellation(Versioned):
+    """Asks the run's client to stop, or withdraws that request. Only the latest one counts."""
+
     at: float
     withdrawn: bool = False
 
 
+class ScheduledRun(Versioned):
+    """A run of a schedule has begun."""
+
+    run: str
+
+
 class Cause(Record):
+    """Says why a trial did not succeed, or what failed on the way to its success."""
+
     kind: str
+    """One of these, or a value of a later release:
+
+    - unknown_flag, bad_flag_value, refused_flags: the compiler did not accept the flags.
+    - out_of_memory: a process ran out of device or host memory.
+    - exit: a process ended with another status than 0, for no reason that we recognise.
+    - pod_lost: a pod was taken away.
+    - crash_loop: too many attempts in a row failed without progress.
+    - stall: the trainer made no step for too long.
+    - time_limit: the trial passed its `time_limit`.
+    - too_few_steps: too few steps were logged, or none could be timed.
+    - loss_not_finite: the loss was NaN or infinite.
+    - refused: the back end did not accept the workload.
+    - cancelled: the run was cancelled.
+    - lost: the workload disappeared.
+    - failed: the workload failed, and no process is known to be the reason.
+    """
     message: str
     exit_code: int | None = None
 
@@ -108,6 +146,8 @@ class Steps:
 
 @dataclass(frozen=True)
 class Log:
+    """Lines that one process printed in one attempt."""
+
     attempt: int
     source: str
     lines: list[str]
@@ -123,19 +163,31 @@ class Decision:
     type: Literal["decision"] = "decision"
 
 
+MarkKind = Literal["log_capped", "stall", "waiting", "disrupting", "disrupted", "missed"]
+"""The kinds of Mark that this version writes and looks for."""
+
+
 @dataclass(frozen=True)
 class Mark:
-    """Something that the loop did or saw."""
+    """Records something that the loop did or saw."""
 
     at: float
     attempt: int
     kind: str
-    """log_capped; stall; waiting, if it ended so; or disrupting before one is sent, and then disrupted or missed."""
+    """One of these, or a value of a later release, which readers pass over:
+
+    - log_capped: the trial's log has grown too large, and no more of it is stored.
+    - stall: the trainer has made no step for too long.
+    - waiting: the workload ended while it was still waiting to start. `message` says what for.
+    - disrupting: a fault is about to be injected.
+    - disrupted: that fault was injected.
+    - missed: that fault could not be injected. `message` says why.
+    """
     message: str = ""
     index: int | None = None
-    """Which of the recipe's disruptions it is about."""
+    """The position, among the recipe's disruptions, of the one that the mark is about."""
     step: int | None = None
-    """The last one seen by then."""
+    """The last step that had been seen by then."""
     type: Literal["mark"] = "mark"
 
 
@@ -143,7 +195,7 @@ TrialEvent = Annotated[Started | Exited | Gap | Interrupted | Ended | Decision |
 
 
 class Chunk(Versioned):
-    """All that a trial did between two writes. One object, so that steps, logs and cursor always agree."""
+    """Holds all that a trial did between two writes. It is one object, so its steps, logs and cursor always agree."""
 
     steps: list[Steps] = Field(default_factory=list)
     logs: list[Log] = Field(default_factory=list)
@@ -155,28 +207,32 @@ class Chunk(Versioned):
 Badput = Literal["startup", "recovery", "repeated_steps", "preemption", "stall", "other"]
 """`other` is time between steps and after the last, such as for checkpoints and data."""
 BADPUT_NAMES = {"startup": "start-up", "repeated_steps": "repeated steps", "other": "between steps"}
-"""Where people are shown other words."""
+"""The words that people are shown for a kind of badput, where they differ from its key."""
 
 
 class Span(Record):
+    """A stretch of a trial's time that was spent on one thing."""
+
     start: float
     end: float
     kind: Literal["training"] | Badput
 
 
 class DisruptionOutcome(Record):
+    """Says what became of one of the recipe's disruptions."""
+
     method: str
     role: str
     fired_at: float | None = None
-    """None if it never fired."""
+    """When the fault was injected. None if it never was."""
     step: int | None = None
-    """The last step before it."""
+    """The last step before the fault."""
     resumed_from: int | None = None
-    """The first step after the restart, if it caused one."""
+    """The first step after the restart, if the fault caused one."""
     recovered_after_s: float | None = None
-    """Until training went on. None if it never did."""
+    """The time from the fault until training went on. None if it never did."""
     problem: str | None = None
-    """Why it fails the run, if it does."""
+    """Why this disruption makes the run fail, if it does."""
 
 
 class Summary(Versioned):
@@ -188,34 +244,34 @@ class Summary(Versioned):
     workload: str | None = None
     state: State
     steps: int = 0
-    """Distinct steps seen."""
+    """How many different steps were seen."""
     timed_steps: int = 0
     step_time_s: float | None = None
     step_time_resolution_s: float = 0
-    """A millisecond if the trainer logs no finer than that."""
+    """A millisecond if the trainer logs only whole milliseconds, and otherwise 0."""
     tokens_per_s_per_chip: float | None = None
     tflops_per_chip: float | None = None
     mfu: float | None = None
     time_to_first_step_s: float | None = None
     last_step: int | None = None
     loss: float | None = None
-    """At the last step."""
+    """The loss at the last step."""
     restarts: int = 0
     preemptions: int = 0
     gaps: int = 0
     goodput: float | None = None
     badput_s: dict[Badput, float] = Field(default_factory=dict)
-    """With the goodput's share, these add up to the time from `started` to `ended`."""
+    """The seconds lost, by kind. With the seconds of training, they add up to the time from `started` to `ended`."""
     timeline: tuple[Span, ...] = ()
-    """In order, without holes, and at most 200: past that, equal stretches, each of its main kind."""
+    """These are in order and have no holes. More than 200 are merged into equal stretches, each of its main kind."""
     recoveries_s: tuple[float, ...] = ()
-    """For each break in training, from the fault to the next step."""
+    """For each break in training, the time from the fault to the next step."""
     repeated_steps: int = 0
     stalls: int = 0
     step_time_percentiles_s: dict[str, float] = Field(default_factory=dict)
-    """p50, p90, p99 and max."""
+    """The keys are p50, p90, p99 and max."""
     step_time_drift: float | None = None
-    """The step time late in the trial over that early in it, less 1."""
+    """How much slower the late steps were than the early ones. 0.1 means 10% slower."""
     disruptions: tuple[DisruptionOutcome, ...] = ()
     cause: Cause | None = None
     log_tail: tuple[str, ...] = ()
@@ -231,5 +287,5 @@ class Summary(Versioned):
 
     @property
     def elapsed_s(self) -> float:
-        """How long it held chips. 0 unless it has both started and ended."""
+        """How long the trial held chips. It is 0 unless the trial has both started and ended."""
         return self.ended - self.started if self.started and self.ended else 0

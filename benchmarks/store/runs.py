@@ -1,4 +1,4 @@
-"""The store's layout: every key is made here."""
+"""The store's layout. Every key is made in this package, and all but the lease's are made in this file."""
 
 import contextlib
 import gzip
@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import time
+import uuid
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,31 +27,37 @@ from benchmarks.store.records import (
     Chunk,
     Intent,
     RunRecord,
+    ScheduledRun,
     Submission,
     Summary,
     Versioned,
 )
+from runner.errors import Unreachable
 from xla_flags.spelling import did_you_mean
 
 R = TypeVar("R", bound=Versioned)
 
 RUN_ID = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
+_NUMBERED_NAME = re.compile(r"\d{8}\.json")
 
 
 class Damaged(InputError):
-    """A stored object that cannot be read."""
+    """A stored object cannot be read."""
 
 
 class RecordFolder:
-    """The records below one key."""
+    """Reads and writes the records below one key."""
 
     def __init__(self, objects: Objects, key: str) -> None:
-        self.objects, self.key = objects, key
+        self.objects = objects
+        self.key = key
 
     def write(self, name: str, record: Versioned) -> bool:
+        """Store the record. Return False, and change nothing, if the name is taken."""
         return self.objects.create(f"{self.key}/{name}", encode(record))
 
     def read(self, name: str, kind: type[R]) -> R | None:
+        """Return the record, or None if there is none of that name."""
         data = self.objects.read(f"{self.key}/{name}")
         if data is None:
             return None
@@ -62,23 +69,47 @@ class RecordFolder:
         except ValueError:
             raise Damaged(f"{where} is damaged.") from None
 
+    def has(self, name: str) -> bool:
+        return self.objects.read(f"{self.key}/{name}") is not None
+
+    def delete(self, name: str) -> None:
+        self.objects.delete(f"{self.key}/{name}")
+
     def names(self, folder: str) -> list[str]:
         return self.objects.names(f"{self.key}/{folder}")
 
     def numbers(self, folder: str) -> list[int]:
-        return [int(name[:-5]) for name in self.names(folder) if re.fullmatch(r"\d{8}\.json", name)]
+        """Return the numbers of the folder's numbered records, in rising order."""
+        return [int(name.removesuffix(".json")) for name in self.names(folder) if _NUMBERED_NAME.fullmatch(name)]
+
+    def last_number(self, folder: str) -> int:
+        """Return the highest number in the folder, or 0 if it has no numbered record."""
+        return max(self.numbers(folder), default=0)
+
+    def latest(self, folder: str, kind: type[R]) -> R | None:
+        """Return the folder's record with the highest number, if it has any."""
+        numbers = self.numbers(folder)
+        if not numbers:
+            return None
+        return self.read(numbered(folder, numbers[-1]), kind)
 
 
 def numbered(folder: str, number: int) -> str:
+    """Return the name of a folder's numbered record. Such names sort as their numbers do."""
     return f"{folder}/{number:08}.json"
 
 
 def run_arguments(run_id: str, place: str) -> str:
-    """For a command that we suggest. It names the store, since another shell may have another by default."""
+    """Return the arguments that name a run, for a command that we suggest.
+
+    They name the store too, since another shell may have another store by default.
+    """
     return f"{run_id} --store {shlex.quote(place)}"
 
 
 class StoredTrial(RecordFolder):
+    """Reads and writes the records of one trial."""
+
     def intent(self) -> Intent | None:
         return self.read("intent.json", Intent)
 
@@ -89,22 +120,30 @@ class StoredTrial(RecordFolder):
         return self.read("summary.json", Summary)
 
     def record(self, record: Intent | Submission | Summary) -> None:
-        self.write(f"{type(record).__name__.lower()}.json", record)
+        """Store the record, unless the trial has one of its kind already."""
+        if isinstance(record, Intent):
+            self.write("intent.json", record)
+        elif isinstance(record, Submission):
+            self.write("submission.json", record)
+        else:
+            self.write("summary.json", record)
 
     def is_released(self) -> bool:
-        return self.objects.read(f"{self.key}/released.json") is not None
+        """Return whether the trial's workload has been removed from its back end."""
+        return self.has("released.json")
 
     def mark_released(self) -> None:
         self.write("released.json", Versioned())
 
     def add_chunk(self, number: int, chunk: Chunk) -> bool:
+        """Store the chunk. Return False if another client has stored one of that number."""
         return self.write(numbered("chunks", number), chunk)
 
     def next_chunk_number(self) -> int:
-        return max(self.numbers("chunks"), default=0) + 1
+        return self.last_number("chunks") + 1
 
     def chunks(self) -> Iterator[Chunk | None]:
-        """In order, and one at a time. None stands for one that is damaged or missing."""
+        """Yield the chunks in order, reading one at a time. None stands for one that is damaged or missing."""
         for number in range(1, self.next_chunk_number()):
             try:
                 yield self.read(numbered("chunks", number), Chunk)
@@ -113,8 +152,10 @@ class StoredTrial(RecordFolder):
 
 
 class StoredRun(RecordFolder):
+    """Reads and writes the records of one run."""
+
     def __init__(self, objects: Objects, record: RunRecord) -> None:
-        super().__init__(objects, f"runs/{record.id}")
+        super().__init__(objects, _run_key(record.id))
         self.record = record
 
     @property
@@ -122,22 +163,30 @@ class StoredRun(RecordFolder):
         return run_arguments(self.record.id, self.objects.place)
 
     def variants(self) -> dict[str, Variant]:
-        added = (self.read(numbered("variants", number), AddedVariant) for number in self.numbers("variants"))
-        return {it.name: it for it in (*self.record.variants, *(it.variant for it in added if it))}
+        """Return the run's variants by name, with those that its experiment added later."""
+        variants = {variant.name: variant for variant in self.record.variants}
+        for number in self.numbers("variants"):
+            added = self.read(numbered("variants", number), AddedVariant)
+            if added:
+                variants[added.variant.name] = added.variant
+        return variants
 
     def add_variant(self, variant: Variant) -> None:
         self._append("variants", AddedVariant(variant=variant))
 
     def amend(self, options: dict[str, Any]) -> None:
+        """Change options of the run's experiment, in the store and in `record`."""
         self._append("amendments", Amendment(options=options))
         self.apply_amendments()
 
     def apply_amendments(self) -> None:
+        """Put the options of the latest stored amendment into `record`."""
         experiment = self.record.experiment
-        if not (experiment and (numbers := self.numbers("amendments"))):
+        if not experiment:
             return
-        if latest := self.read(numbered("amendments", numbers[-1]), Amendment):
-            amended = experiment.model_copy(update={"options": experiment.options | latest.options})
+        amendment = self.latest("amendments", Amendment)
+        if amendment:
+            amended = experiment.model_copy(update={"options": experiment.options | amendment.options})
             self.record = self.record.model_copy(update={"experiment": amended})
 
     def add_conclusion(self, digest: str, conclusion: Versioned) -> None:
@@ -152,6 +201,7 @@ class StoredRun(RecordFolder):
             return None
 
     def source(self, sha256: str) -> bytes:
+        """Return a compressed snapshot. Raises Damaged if it is missing or does not match its hash."""
         return _read_source(self.objects, sha256)
 
     def trial(self, trial_id: str) -> StoredTrial:
@@ -161,20 +211,50 @@ class StoredRun(RecordFolder):
         return self.names("trials")
 
     def is_cancelled(self) -> bool:
-        numbers = self.numbers("cancellations")
-        latest = self.read(numbered("cancellations", numbers[-1]), Cancellation) if numbers else None
-        return latest is not None and not latest.withdrawn
+        cancellation = self.latest("cancellations", Cancellation)
+        return cancellation is not None and not cancellation.withdrawn
 
     def set_cancelled(self, cancelled: bool) -> None:
         if cancelled != self.is_cancelled():
             self._append("cancellations", Cancellation(at=time.time(), withdrawn=not cancelled))
 
+    def is_accepted(self) -> bool:
+        """Return whether someone has accepted this run's speed as the new normal."""
+        return self.has("accepted.json")
+
+    def mark_accepted(self) -> None:
+        self.write("accepted.json", Versioned())
+
+    def claim_retry(self, job_uid: str) -> bool:
+        """Record that a supervisor's Job retries the failed trials. Return False if that Job has done so before."""
+        return self.write(f"retries/{job_uid}.json", Versioned())
+
     def _append(self, folder: str, record: Versioned) -> None:
-        while not self.write(numbered(folder, max(self.numbers(folder), default=0) + 1), record):
+        """Store the record under the folder's next number. If another client takes that number, try the next."""
+        while not self.write(numbered(folder, self.last_number(folder) + 1), record):
             pass
 
 
+class StoredSchedule(RecordFolder):
+    """Keeps the order in which the runs of one schedule began. Write to it only while holding its lease."""
+
+    def __init__(self, objects: Objects, schedule_key: str) -> None:
+        super().__init__(objects, f"schedules/{schedule_key}")
+
+    def latest_run(self) -> tuple[int, str | None]:
+        """Return the number and the id of the run that began last, or 0 and None if none has."""
+        number = self.last_number("turns")
+        latest = self.read(numbered("turns", number), ScheduledRun)
+        return number, latest.run if latest else None
+
+    def add_run(self, number: int, run_id: str) -> bool:
+        """Record that a run begins. Return False if another run has taken that number."""
+        return self.write(numbered("turns", number), ScheduledRun(run=run_id))
+
+
 class Store:
+    """Holds runs, schedules and snapshots in a folder or a bucket."""
+
     def __init__(self, place: str | os.PathLike[str] | None = None) -> None:
         self.objects = open_objects(os.fspath(place) if place else default_place())
 
@@ -185,51 +265,70 @@ class Store:
     def run_ids(self) -> list[str]:
         return self.objects.names("runs")
 
-    def keep_source(self, source: Source, compressed: bytes, diff: bytes) -> None:
-        self.objects.create(_source_key(source.sha256), compressed)
-        if diff:
-            self.objects.create(_diff_key(source), diff)
-
-    def source(self, sha256: str) -> bytes:
-        return _read_source(self.objects, sha256)
-
-    def diff_place(self, source: Source) -> str:
-        return f"{self.place}/{_diff_key(source)}"
-
     def create(self, record: RunRecord) -> StoredRun | None:
-        """None if the id is taken."""
+        """Store a new run. Return None if its id is taken."""
         run = StoredRun(self.objects, record)
         return run if run.write("run.json", record) else None
 
     def find(self, run_id: str) -> StoredRun | None:
-        record = (
-            RecordFolder(self.objects, f"runs/{run_id}").read("run.json", RunRecord)
-            if RUN_ID.fullmatch(run_id)
-            else None
-        )
+        """Return the run, or None if there is none with that id."""
+        if not RUN_ID.fullmatch(run_id):
+            return None
+        record = RecordFolder(self.objects, _run_key(run_id)).read("run.json", RunRecord)
         if not record:
             return None
         run = StoredRun(self.objects, record)
         run.apply_amendments()
         return run
 
-    def glance(self, run_id: str) -> tuple[str, float] | None:
-        """A run's recipe and time, which may be legible in a record that `find` refuses."""
-        try:
-            record = json.loads(self.objects.read(f"runs/{run_id}/run.json") or b"")
-            return record["name"], float(record["created"])
-        except (ValueError, KeyError, TypeError):
-            return None
-
     def open(self, run_id: str) -> StoredRun:
-        if run := self.find(run_id):
+        """Return the run. Raises InputError if there is none with that id."""
+        run = self.find(run_id)
+        if run:
             return run
         near = did_you_mean(run_id, self.run_ids())
         raise InputError(f"There is no run {run_id} in {self.place}.{near} See `slicebench list`, or give --store.")
 
+    def glance(self, run_id: str) -> tuple[str, float] | None:
+        """Return a run's recipe name and start time. These may be readable in a record that `find` refuses."""
+        try:
+            record = json.loads(self.objects.read(f"{_run_key(run_id)}/run.json") or b"")
+            return record["name"], float(record["created"])
+        except (ValueError, KeyError, TypeError):
+            return None
+
+    def schedule(self, schedule_key: str) -> StoredSchedule:
+        return StoredSchedule(self.objects, schedule_key)
+
+    def keep_source(self, source: Source, compressed: bytes, diff: bytes) -> None:
+        """Store a snapshot, and its uncommitted edits if it has any."""
+        self.objects.create(_source_key(source.sha256), compressed)
+        if diff:
+            self.objects.create(_diff_key(source), diff)
+
+    def source(self, sha256: str) -> bytes:
+        """Return a compressed snapshot. Raises Damaged if it is missing or does not match its hash."""
+        return _read_source(self.objects, sha256)
+
+    def diff_place(self, source: Source) -> str:
+        """Return the path or address of a snapshot's uncommitted edits."""
+        return f"{self.place}/{_diff_key(source)}"
+
+    def probe(self) -> None:
+        """Write, read, list and delete one object. Raises Unreachable if any of that fails."""
+        name = uuid.uuid4().hex
+        key = f"probes/{name}"
+        data = name.encode()
+        objects = self.objects
+        if not (objects.create(key, data) and objects.read(key) == data and name in objects.names("probes")):
+            raise Unreachable(f"The store {self.place} does not give back what is written to it.")
+        objects.delete(key)
+
 
 def open_objects(place: str) -> Objects:
+    """Return the objects of a folder or of a `gs://` address."""
     if place.startswith("gs://"):
+        # Google's client is slow to import, and a folder does not need it.
         from benchmarks.store.gcs import Bucket
         from benchmarks.store.spool import Spooled
 
@@ -240,9 +339,18 @@ def open_objects(place: str) -> Objects:
 
 
 def default_place() -> str:
+    """Return the store that is used when the user names none."""
     data_home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
     chosen = os.environ.get("SLICEBENCH_STORE") or merged(layer.data for layer in site_layers()).get("store")
     return str(chosen or data_home / "slicebench")
+
+
+def read_run_record(path: Path) -> RunRecord:
+    """Return the record in a file outside any store, such as the one that is mounted in a supervisor's pod."""
+    record = RecordFolder(Folder(path.parent), ".").read(path.name, RunRecord)
+    if record is None:
+        raise InputError(f"There is no record at {path}.")
+    return record
 
 
 def _read_source(objects: Objects, sha256: str) -> bytes:
@@ -251,6 +359,10 @@ def _read_source(objects: Objects, sha256: str) -> bytes:
         if compressed and hashlib.sha256(gzip.decompress(compressed)).hexdigest() == sha256:
             return compressed
     raise Damaged(f"The snapshot {objects.place}/{_source_key(sha256)} is missing or damaged.")
+
+
+def _run_key(run_id: str) -> str:
+    return f"runs/{run_id}"
 
 
 def _source_key(sha256: str | None) -> str:

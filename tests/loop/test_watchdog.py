@@ -34,7 +34,7 @@ class Scene:
             self.now += 5
             if chatter:
                 self.recorder.take(Output("w", 0, LEAD, ["alive"], [T0 + self.now]))
-            self.watchdog.look(in_outage)
+            self.watchdog.check(in_outage)
         return self.calls
 
     def start(self, attempt=0):
@@ -44,7 +44,7 @@ class Scene:
     def train(self, numbers, attempt=0):
         self.recorder.take(steps(attempt, numbers, self.now + 1))
         self.now += len(numbers)
-        self.watchdog.look()
+        self.watchdog.check()
         return self
 
     def crash(self, attempt, kind="restart"):

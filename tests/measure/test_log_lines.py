@@ -41,6 +41,11 @@ def read(lines, pattern=STEP_PATTERN):
     return found
 
 
+def test_each_group_of_the_pattern_fills_its_own_column():
+    pattern = r"(?P<tflops_per_s>\S+) (?P<loss>\S+) (?P<step>\S+) (?P<tokens_per_s>\S+) (?P<seconds>\S+)"
+    assert read(["1 2 3 4 5"], pattern) == Steps(0, step=[3], at=[0], seconds=[5], loss=[2], tokens=[4], tflops=[1])
+
+
 @given(rows, st.randoms(), st.text())
 def test_steps_are_read_through_colours_prefixes_progress_bars_and_chatter(rows, random, chatter):
     lines = []
