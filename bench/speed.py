@@ -1,4 +1,4 @@
-"""`make bench`: slicebench beside xpk and kubectl, on the test cluster. Times are medians of whole processes."""
+"""`make bench` times slicebench beside xpk and kubectl, on the test cluster. Times are medians of whole processes."""
 
 import json
 import os
@@ -25,7 +25,7 @@ STEPS = "for n in 0 1 2; do echo completed step: $n, seconds: 1; done"
 
 
 def measured(*argv):
-    """Wall seconds and peak megabytes."""
+    """Run a command, and return its wall time in seconds and its peak memory in megabytes."""
     start = time.perf_counter()
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=errors)
@@ -36,9 +36,18 @@ def measured(*argv):
 
 
 def side_by_side(commands, rounds):
-    """The commands take turns, after one round that fills the caches."""
-    results = [[measured(*argv) for argv in commands] for _ in range(rounds + 1)][1:]
-    return [tuple(map(statistics.median, zip(*column, strict=True))) for column in zip(*results, strict=True)]
+    """Return each command's median seconds and megabytes. The commands take turns, after a round that fills caches."""
+    for argv in commands:
+        measured(*argv)
+    samples = [[] for _ in commands]
+    for _ in range(rounds):
+        for argv, samples_of_command in zip(commands, samples, strict=True):
+            samples_of_command.append(measured(*argv))
+    medians = []
+    for samples_of_command in samples:
+        seconds, megabytes = zip(*samples_of_command, strict=True)
+        medians.append((statistics.median(seconds), statistics.median(megabytes)))
+    return medians
 
 
 def row(work, found, target, holds):
@@ -70,7 +79,7 @@ def dry_runs():
 
 
 def in_new_namespace(cluster, kubeconfig, held, **keys):
-    """A recipe, and its namespace. Held workloads wait in a queue with no quota, so that no pods compete with us."""
+    """Return a recipe and its new namespace. Held workloads wait in a queue with no quota, so they start no pods."""
     namespace = f"bench-{secrets.token_hex(4)}"
     cluster.core.create_namespace({"metadata": {"name": namespace}})
     cluster.wait_for("its service account", lambda: cluster.core.list_namespaced_service_account(namespace).items)
@@ -91,12 +100,15 @@ def submitting(cluster):
     for tool in [*times] * 3:
         recipe, namespace = in_new_namespace(cluster, cluster.kubeconfig, held=True, repeats=100)
         Path("jobsets.json").write_bytes(subprocess.check_output([SLICEBENCH, "run", recipe, "--dry-run", "--json"]))
-        argv = (
-            (SLICEBENCH, "run", recipe, "--detach") if tool == "ours" else ("kubectl", "create", "-f", "jobsets.json")
-        )
-        times[tool].append(measured(*argv)[0])
+        commands = {
+            "ours": (SLICEBENCH, "run", recipe, "--detach"),
+            "kubectl": ("kubectl", "create", "-f", "jobsets.json"),
+        }
+        seconds, _ = measured(*commands[tool])
+        times[tool].append(seconds)
         remove(cluster, namespace)
-    ours, kubectl = map(statistics.median, times.values())
+    ours = statistics.median(times["ours"])
+    kubectl = statistics.median(times["kubectl"])
     found = f"{ours:.1f} s, {ours / kubectl:.2f} of kubectl's {kubectl:.1f} s"
     row("submitting 100 JobSets", found, "at most 0.7", ours <= 0.7 * kubectl)
 
@@ -111,7 +123,8 @@ def watches_for(cluster, workloads):
         while len(waiting) < workloads:
             line = client.stderr.readline()
             assert line, "the run ended"
-            waiting |= {line.partition(":")[0]} if "waiting" in line else set()
+            if "waiting" in line:
+                waiting.add(line.partition(":")[0])
         client.kill()
     proxy.close()
     remove(cluster, namespace)
@@ -119,23 +132,27 @@ def watches_for(cluster, workloads):
 
 
 def following(cluster):
-    few, many = watches_for(cluster, 10), watches_for(cluster, 100)
+    few = watches_for(cluster, 10)
+    many = watches_for(cluster, 100)
     row("following 100 workloads", f"{many} watches; {few} for 10", "no more than for 10", many <= few)
 
     recipe, namespace = in_new_namespace(cluster, cluster.kubeconfig, held=False, repeats=6)
     watch = ("kubectl", "get", "jobsets", "-n", namespace, "--watch", "-o")
     columns = 'jsonpath={.metadata.name} {.status.terminalState}{"\\n"}'
-    created, completed = {}, {}
+    created = {}
+    completed = {}
     with (
         subprocess.Popen([*watch, columns], stdout=subprocess.PIPE, text=True) as observer,
         subprocess.Popen([SLICEBENCH, "run", recipe], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
     ):
         while len(completed) < 6:
             name, *state = observer.stdout.readline().split()
-            (completed if state else created).setdefault(name, time.perf_counter())
+            first_seen = completed if state else created
+            first_seen.setdefault(name, time.perf_counter())
         observer.kill()
     remove(cluster, namespace)
-    worst = max(sent - done for done, sent in zip(completed.values(), list(created.values())[1:], strict=False))
+    next_created = list(created.values())[1:]
+    worst = max(sent - done for done, sent in zip(completed.values(), next_created, strict=False))
     row("from a JobSet's finish to the next one", f"{worst:.2f} s, the worst of 5", "within 1 s", worst <= 1)
 
 
@@ -146,7 +163,11 @@ def main():
         os.environ |= {"SLICEBENCH_STORE": f"{folder}/store", "XDG_CONFIG_HOME": folder, "HOME": folder}
         print("| Work | Measured | Target | Holds |\n|---|---|---|---|")
         for part in sys.argv[1:] or ("dry_runs", "submitting", "following"):
-            dry_runs() if part == "dry_runs" else {"submitting": submitting, "following": following}[part](Cluster())
+            if part == "dry_runs":
+                dry_runs()
+            else:
+                parts_on_a_cluster = {"submitting": submitting, "following": following}
+                parts_on_a_cluster[part](Cluster())
 
 
 if __name__ == "__main__":
