@@ -2,8 +2,9 @@
 
 import re
 
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# These are compiled on first use, because every command imports this module.
+_COLOURS = r"\x1b\[[0-9;?]*[A-Za-z]"
+_CONTROL_CODES = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 
 
 def printable(text: str) -> str:
@@ -11,8 +12,8 @@ def printable(text: str) -> str:
 
     Text from a log or a recipe must not drive the terminal, reorder a line, or make XML ill-formed.
     """
-    without_colours = _COLOURS.sub("", text)
-    return _CONTROL_CODES.sub(_escaped, without_colours)
+    without_colours = re.sub(_COLOURS, "", text)
+    return re.sub(_CONTROL_CODES, _escaped, without_colours)
 
 
 def figure(value: float | None, digits: int = 4) -> str | None:

@@ -121,8 +121,7 @@ class _Place(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True)
-class _Setting:
+class _Setting(NamedTuple):
     flag: Flag
     origin: str
     bundle: str | None

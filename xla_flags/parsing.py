@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from xla_flags.errors import FlagError
 
@@ -30,8 +31,7 @@ class Flag:
         return self.text
 
 
-@dataclass(frozen=True)
-class _Word:
+class _Word(NamedTuple):
     text: str
     as_typed: str
 

@@ -1,8 +1,7 @@
 """A model of the catalogue, with all that it inherits merged in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from xla_flags import Edit
 
@@ -13,8 +12,7 @@ class CatalogueError(ValueError):
     """A model is unknown or badly described. The message names the fix."""
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(NamedTuple):
     name: str
     model_type: str
     """The trainer's own name for the architecture, such as llama3.1-8b."""

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _WORD = r"""(?:[^\s'"\\;&|()<>]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+"""
 _TOKEN = re.compile(rf"\\\n|\#[^\n]*|{_WORD}|<<|\|\||\S|\n", re.DOTALL)
@@ -13,8 +13,7 @@ _ONLY_READ = {"echo", "printenv", "grep"}
 _SEPARATORS = {";", "&", "|", "||", "\n", "(", ")"}
 
 
-@dataclass(frozen=True)
-class Export:
+class Export(NamedTuple):
     variable: str
     value: str | None
     """This is None where only running the command would tell."""
