@@ -1,4 +1,4 @@
-"""`schedule`: run a recipe by the clock, from within the cluster."""
+"""The `schedule` commands run a recipe by the clock, from within the cluster."""
 
 import contextlib
 import sys
@@ -17,10 +17,11 @@ from benchmarks.cli.options import AbOptions, ClusterOptions, JsonOption, Pacing
 from benchmarks.cli.progress import Terminal
 from benchmarks.cli.run_options import DurationOption, SupervisorOptions
 from benchmarks.errors import InputError
+from benchmarks.planning.request import Request, cluster_of
 from benchmarks.planning.soak import as_soak
 from benchmarks.reports.terminal import print_table
 from benchmarks.runs.launch_options import LaunchOptions, OnSchedule
-from benchmarks.spec.layers import merged, site_layers
+from benchmarks.spec.layers import site_layers
 from benchmarks.store.runs import run_arguments
 from benchmarks.supervision.cron import check_timing
 from runner.errors import Unreachable, WorkloadError
@@ -33,7 +34,14 @@ if TYPE_CHECKING:
 
 
 class TargetOptions(ClusterOptions, JsonOption):
-    pass
+    """These name the namespace that holds the schedules."""
+
+    def cluster(self) -> Cluster:
+        overrides = self.layers_of(ClusterOptions)
+        cluster = cluster_of(Request(layers=site_layers(), overrides=overrides, use_site_cluster=self.on_cluster))
+        if not cluster.is_named:
+            raise InputError("Name the cluster with --context or --kubeconfig, or use the site's with --on-cluster.")
+        return cluster
 
 
 class CreateOptions(DurationOption, AbOptions, TargetOptions, PacingOptions, SupervisorOptions, StoreOption):
@@ -79,7 +87,7 @@ def create(recipe: str, cron: str, time_zone: str, name: str | None, options: Cr
     launch_options = LaunchOptions(destination=destination, dry_run=options.dry_run, store=options.store)
     launched = launch_on_terminal(request, launch_options)
     if launched.schedule:
-        _print([launched.schedule], options)
+        _print_one(launched.schedule, options.as_json)
     else:
         print_manifests(launched.manifests, options.as_json)
 
@@ -96,11 +104,11 @@ def list_schedules(options: TargetOptions) -> None:
     from benchmarks.supervision.schedules import schedules
 
     with _connected(options) as api:
-        rows = [it.overview() for it in schedules(api)]
+        rows = [found.overview() for found in schedules(api)]
     if options.as_json:
         print_json({"schedules": rows})
     elif rows:
-        _print(rows, options)
+        _print_rows(rows)
     else:
         say(f"There are no schedules in the namespace {api.namespace} of {api.context}.")
 
@@ -116,7 +124,7 @@ def suspend(name: str, options: TargetOptions) -> None:
     """
     with _found(name, options) as found:
         found.set_suspended(True)
-        _print([found.overview()], options)
+        _print_one(found.overview(), options.as_json)
 
 
 @schedule.command()
@@ -130,7 +138,7 @@ def resume(name: str, options: TargetOptions) -> None:
     """
     with _found(name, options) as found:
         found.set_suspended(False)
-        _print([found.overview()], options)
+        _print_one(found.overview(), options.as_json)
 
 
 @schedule.command()
@@ -221,16 +229,9 @@ def _crash_is_no_verdict() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _connected(options: TargetOptions) -> Iterator["Api"]:
+    cluster = options.cluster()
     from runner.kubernetes import Api
 
-    site = merged(layer.data for layer in site_layers()).get("cluster") or {}
-    given = {key: getattr(options, key) for key in ("context", "kubeconfig", "namespace") if getattr(options, key)}
-    try:
-        cluster = Cluster.model_validate({**site, **given})
-    except ValueError:
-        raise InputError("The namespace, or `cluster` in the site's config file, is not valid. Check both.") from None
-    if not (options.context or options.kubeconfig or (options.on_cluster and cluster.is_named)):
-        raise InputError("Name the cluster with --context or --kubeconfig, or use the site's with --on-cluster.")
     with contextlib.closing(Api(cluster)) as api:
         yield api
 
@@ -243,9 +244,17 @@ def _found(name: str, options: TargetOptions) -> Iterator["Schedule"]:
         yield find_schedule(api, name)
 
 
-def _print(rows: list[dict[str, Any]], options: TargetOptions) -> None:
-    if options.as_json:
-        print_json(rows[0])
+def _print_one(overview: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(overview)
     else:
-        cells = ({**row, "suspended": "yes" if row["suspended"] else "no"}.values() for row in rows)
-        print_table([key.replace("_", " ") for key in rows[0]], map(list, cells))
+        _print_rows([overview])
+
+
+def _print_rows(overviews: list[dict[str, Any]]) -> None:
+    headers = [key.replace("_", " ") for key in overviews[0]]
+    rows = []
+    for overview in overviews:
+        cells = {**overview, "suspended": "yes" if overview["suspended"] else "no"}
+        rows.append(list(cells.values()))
+    print_table(headers, rows)

@@ -15,7 +15,7 @@ from benchmarks.spec.secrets import Secrets
 from benchmarks.store.lease import require_free
 from benchmarks.store.records import RunRecord
 from benchmarks.store.runs import Store, StoredRun
-from benchmarks.supervision.manifests import LONGEST_SCHEDULE_NAME, Bundle, for_run, for_schedule
+from benchmarks.supervision.manifests import LONGEST_SCHEDULE_NAME, SupervisorManifests, for_run, for_schedule
 from benchmarks.supervision.supervisor import Supervisor
 from benchmarks.trainers.registry import trainer_of
 from runner.archives import ReadArchive, no_archives
@@ -107,7 +107,7 @@ def _secret_values(supervisor: Supervisor, secrets: Secrets) -> dict[str, str]:
     return {name: secrets.value({"from_env": name}) for name in supervisor.secret_names}
 
 
-def _shown(supervisor: Supervisor, bundle: Bundle, listener: Listener) -> Launched:
+def _shown(supervisor: Supervisor, bundle: SupervisorManifests, listener: Listener) -> Launched:
     if names := supervisor.secret_names:
         listener.say(f"A Secret with the values of {', '.join(names)} would be sent too. It is not printed.")
     return Launched(manifests=list(bundle.items))
@@ -143,7 +143,9 @@ def _send_for_stored_run(
         _send_job(backend.api, bundle, run, destination, progress)
 
 
-def _send_job(api: "Api", bundle: Bundle, run: StoredRun, destination: InCluster, progress: Progress) -> None:
+def _send_job(
+    api: "Api", bundle: SupervisorManifests, run: StoredRun, destination: InCluster, progress: Progress
+) -> None:
     from benchmarks.supervision.sending import clear_the_way, send
 
     clear_the_way(api, bundle.owner)

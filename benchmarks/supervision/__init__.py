@@ -1,1 +1,1 @@
-"""Driving runs from a pod, the supervisor, so that no laptop is needed: once as a Job, or by a CronJob."""
+"""Drive runs from a pod, the supervisor, so that no laptop is needed. A Job or a CronJob starts that pod."""

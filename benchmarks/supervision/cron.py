@@ -1,7 +1,8 @@
-"""When a schedule ticks. The API server checks this too, but a dry run has no server."""
+"""Check a schedule's cron expression and time zone. The API server does so too, but a dry run has no server."""
 
 import re
 import zoneinfo
+from typing import NamedTuple
 
 from benchmarks.errors import InputError
 from xla_flags.spelling import did_you_mean
@@ -9,45 +10,71 @@ from xla_flags.spelling import did_you_mean
 _MACROS = ("@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-_FIELDS = (
-    ("minute", 0, 59, ()),
-    ("hour", 0, 23, ()),
-    ("day of the month", 1, 31, ()),
-    ("month", 1, 12, _MONTHS),
-    ("day of the week", 0, 6, _DAYS),
-)
 _TERM = re.compile(r"(?:[*?]|(\w{1,3})(?:-(\w{1,3}))?)(?:/0*[1-9]\d*)?", re.ASCII)
+"""One member of a field's list: *, a value or a range, with an optional /step. The groups are the range's ends."""
+
+
+class _Field(NamedTuple):
+    name: str
+    low: int
+    high: int
+    words: tuple[str, ...] = ()
+    """Names that may stand for the values, from `low` on."""
+
+
+_FIELDS = (
+    _Field("minute", 0, 59),
+    _Field("hour", 0, 23),
+    _Field("day of the month", 1, 31),
+    _Field("month", 1, 12, _MONTHS),
+    _Field("day of the week", 0, 6, _DAYS),
+)
 
 
 def check_timing(cron: str, time_zone: str) -> None:
-    problems = [f"--cron {cron!r}: {problem}" for problem in _problems(cron)]
+    """Raise InputError, with every problem, if Kubernetes would refuse the expression or the zone."""
+    problems = [f"--cron {cron!r}: {problem}" for problem in _cron_problems(cron)]
     try:
         zoneinfo.ZoneInfo(time_zone)
     except (KeyError, ValueError, OSError):
-        if zones := zoneinfo.available_timezones():  # a slim image may have none
+        zones = zoneinfo.available_timezones()
+        if zones:  # A slim image may have no zones at all, and then we cannot judge.
             hint = did_you_mean(time_zone, zones) or " Write it like America/New_York."
             problems.append(f"--time-zone: there is no zone {time_zone}.{hint}")
     if problems:
         raise InputError(*problems)
 
 
-def _problems(cron: str) -> list[str]:
+def _cron_problems(cron: str) -> list[str]:
     if cron in _MACROS:
         return []
     if "TZ=" in cron:
         return ["give the zone with --time-zone."]
-    if len(cron.split()) != len(_FIELDS):
+    texts = cron.split()
+    if len(texts) != len(_FIELDS):
         return ["it needs five fields (minute, hour, day, month, weekday), such as '0 2 * * *', or a word like @daily."]
-    return [
-        f"{text} is no {what}. Use *, or values from {low} to {high}, with lists, ranges and /steps."
-        for text, (what, low, high, names) in zip(cron.split(), _FIELDS, strict=True)
-        if not all(_is_valid(term, low, high, names) for term in text.lower().split(","))
-    ]
+    problems = []
+    for text, field in zip(texts, _FIELDS, strict=True):
+        if not all(_is_valid(term, field) for term in text.lower().split(",")):
+            problems.append(
+                f"{text} is no {field.name}. Use *, or values from {field.low} to {field.high}, with lists, ranges and "
+                "/steps."
+            )
+    return problems
 
 
-def _is_valid(term: str, low: int, high: int, names: tuple[str, ...]) -> bool:
-    if not (match := _TERM.fullmatch(term)):
+def _is_valid(term: str, field: _Field) -> bool:
+    match = _TERM.fullmatch(term)
+    if not match:
         return False
-    words = filter(None, match.groups())
-    ends = [low + names.index(word) if word in names else int(word) if word.isdigit() else -1 for word in words]
-    return ends == sorted(ends) and all(low <= end <= high for end in ends)
+    ends = []
+    for word in match.groups():
+        if word is None:
+            continue
+        if word in field.words:
+            ends.append(field.low + field.words.index(word))
+        elif word.isdigit():
+            ends.append(int(word))
+        else:
+            return False
+    return ends == sorted(ends) and all(field.low <= end <= field.high for end in ends)

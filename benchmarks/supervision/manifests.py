@@ -1,4 +1,4 @@
-"""The Kubernetes objects of a supervisor. No I/O."""
+"""Write the Kubernetes objects of a supervisor. Nothing here talks to a cluster."""
 
 import base64
 import os
@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from benchmarks.errors import InputError
 from benchmarks.store.formats import encode
@@ -15,60 +16,82 @@ from runner.jobset.pods import MANAGED_BY, env_list, image_fields, literal, pod_
 from runner.names import digest, readable_name
 from runner.workload import FromSecret
 
-SCHEDULE_LABEL, COMPONENT_LABEL = "slicebench/schedule", "app.kubernetes.io/component"
-STORE, RECIPE, KEY = "slicebench/store", "slicebench/recipe", "slicebench/schedule-key"
-JOB_NAME, JOB_UID = "SLICEBENCH_JOB_NAME", "SLICEBENCH_JOB_UID"
+SCHEDULE_LABEL = "slicebench/schedule"
+COMPONENT_LABEL = "app.kubernetes.io/component"
+STORE_ANNOTATION = "slicebench/store"
+RECIPE_ANNOTATION = "slicebench/recipe"
+KEY_ANNOTATION = "slicebench/schedule-key"
+# These environment variables tell a supervisor which Job it belongs to.
+JOB_NAME = "SLICEBENCH_JOB_NAME"
+JOB_UID = "SLICEBENCH_JOB_UID"
 SHARED_ACCOUNT = "slicebench-supervisor"
-"""For runs that are not scheduled. A bucket's access is granted by an account's name, so that must not vary."""
+"""All runs without a schedule use this account. Access to a bucket is granted by name, so the name must not vary."""
 LONGEST_SCHEDULE_NAME = 40
 
-_RECORD_FOLDER, _RECORD_FILE, _SCRATCH = "/etc/slicebench-run", "run.json", "/var/slicebench-scratch"
+_RECORD_FOLDER = "/etc/slicebench-run"
+_RECORD_FILE = "run.json"
+_SCRATCH = "/var/slicebench-scratch"
 _MOST_IN_A_CONFIG_MAP = 1_000_000
 _WEEK_S = 7 * 86400
-# How Jobs' names end: a CronJob's in minutes since 1970, which a date such as 20261225 is not; `trigger`'s in seconds.
+# A CronJob ends its Jobs' names with the minutes since 1970, and `trigger` with "t" and the seconds. A date that a
+# person has typed, such as 20261225, must not match.
 _TICK = re.compile(r"(29|[3-9]\d)\d{6}|t\d{10}")
 _RBAC = "rbac.authorization.k8s.io"
 _POD_FAILURES = [
     {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
-    {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [1, 2]}},  # the run's answer, or bad input
-    {"action": "Ignore", "onExitCodes": {"operator": "In", "values": [130, 143]}},  # told to leave
+    # The run has failed, or its input is bad. A successor would come to the same end.
+    {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [1, 2]}},
+    # The supervisor got SIGINT or SIGTERM.
+    {"action": "Ignore", "onExitCodes": {"operator": "In", "values": [130, 143]}},
 ]
 
 
 @dataclass(frozen=True)
-class Bundle:
+class SupervisorManifests:
+    """Holds all the objects that are sent for one supervised run or one schedule."""
+
     owner: Manifest
-    """The Job or the CronJob."""
+    """The Job or the CronJob. Deleting it deletes the rest."""
     parts: Sequence[Manifest]
-    """What its pods need."""
+    """The objects that its pods need."""
     probe: Manifest
+    """A Job that checks whether such a pod can do the work."""
 
     @property
     def items(self) -> list[Manifest]:
         return [*self.parts, self.owner]
 
 
-def for_run(supervisor: Supervisor, secrets: Mapping[str, str], retry_failed: bool, *, is_stored: bool) -> Bundle:
+def for_run(
+    supervisor: Supervisor, secrets: Mapping[str, str], retry_failed: bool, *, is_stored: bool
+) -> SupervisorManifests:
+    """Return the manifests of a Job that drives one run. If the run is not stored yet, they carry its record."""
     run_id = supervisor.record.id
     name = readable_name(["slicebench", run_id], f"{supervisor.store} {run_id}", limit=52)
-    made = _Maker(supervisor, name, SHARED_ACCOUNT, carries_record=not is_stored)
-    args = [f"--run={run_id}", *(["--retry-failed"] if retry_failed else [])]
-    spec = {**made.job(args), "ttlSecondsAfterFinished": _WEEK_S}
-    return Bundle(made.manifest("batch/v1", "Job", name, spec=spec), made.parts(secrets), made.probe(args))
+    maker = _Maker(supervisor, name, SHARED_ACCOUNT, carries_record=not is_stored)
+    args = [f"--run={run_id}"]
+    if retry_failed:
+        args.append("--retry-failed")
+    spec = {**maker.job_spec(args), "ttlSecondsAfterFinished": _WEEK_S}
+    job = maker.manifest("batch/v1", "Job", name, spec=spec)
+    return SupervisorManifests(job, maker.parts(secrets), maker.probe(args))
 
 
 def for_schedule(
     supervisor: Supervisor, secrets: Mapping[str, str], name: str, cron: str, time_zone: str, context: str
-) -> Bundle:
+) -> SupervisorManifests:
+    """Return the manifests of a CronJob that drives a new run at each tick."""
     if len(name) > LONGEST_SCHEDULE_NAME or not re.fullmatch(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", name):
         raise InputError(
             f"The schedule's name {name!r} must be at most {LONGEST_SCHEDULE_NAME} lower-case letters, digits and "
             "dashes, with no dash at either end. Give another with --name."
         )
     # Schedules of one name on several clusters may share a store.
-    key = f"{name}-{digest(f'{context} {supervisor.cluster.namespace}', 4)}"
-    made = _Maker(supervisor, f"slicebench-{name}", f"slicebench-{name}", carries_record=True)
-    args, labels = [f"--schedule={key}"], {**MANAGED_BY, SCHEDULE_LABEL: name}
+    where = f"{context} {supervisor.cluster.namespace}"
+    key = f"{name}-{digest(where, 4)}"
+    maker = _Maker(supervisor, f"slicebench-{name}", f"slicebench-{name}", carries_record=True)
+    args = [f"--schedule={key}"]
+    labels = {**MANAGED_BY, SCHEDULE_LABEL: name}
     spec = {
         "schedule": cron,
         "timeZone": time_zone,
@@ -76,41 +99,61 @@ def for_schedule(
         "startingDeadlineSeconds": 1800,
         "successfulJobsHistoryLimit": 3,
         "failedJobsHistoryLimit": 5,
-        "jobTemplate": {"metadata": {"labels": labels}, "spec": made.job(args)},
+        "jobTemplate": {"metadata": {"labels": labels}, "spec": maker.job_spec(args)},
     }
-    cronjob = made.manifest("batch/v1", "CronJob", name, spec=spec)
-    notes = {STORE: supervisor.store, RECIPE: supervisor.record.name, KEY: key}
-    cronjob["metadata"] |= {"labels": labels, "annotations": notes}
-    return Bundle(cronjob, made.parts(secrets), made.probe(args))
+    cronjob = maker.manifest("batch/v1", "CronJob", name, spec=spec)
+    cronjob["metadata"]["labels"] = labels
+    cronjob["metadata"]["annotations"] = {
+        STORE_ANNOTATION: supervisor.store,
+        RECIPE_ANNOTATION: supervisor.record.name,
+        KEY_ANNOTATION: key,
+    }
+    return SupervisorManifests(cronjob, maker.parts(secrets), maker.probe(args))
 
 
 def scheduled_run_id(key: str, job_name: str, job_uid: str) -> str:
-    """A tick that fires twice comes to the same run. A name that a person chose may come again for a new one."""
+    """Return the id of the run that a schedule's Job drives.
+
+    The id comes from the tick's time, so a tick that fires twice makes one run. For a Job that a person has named, it
+    comes from the Job's UID, since that name may be used again for a new run.
+    """
     ending = job_name.rpartition("-")[2]
-    return f"{key}-{ending if _TICK.fullmatch(ending) else digest(job_uid)}"
+    if _TICK.fullmatch(ending):
+        return f"{key}-{ending}"
+    return f"{key}-{digest(job_uid)}"
+
+
+class _PodVolume(NamedTuple):
+    name: str
+    path: str
+    source: Manifest
 
 
 @dataclass(frozen=True)
 class _Maker:
+    """Writes the manifests that a Job and a CronJob have in common."""
+
     supervisor: Supervisor
     name: str
     own_account: str
+    """The service account that is made unless the user names one."""
     carries_record: bool
+    """Whether the pod reads the run's record from a ConfigMap, and not from the store."""
 
     def manifest(self, version: str, kind: str, name: str, **fields: object) -> Manifest:
         metadata = {"name": name, "namespace": self.supervisor.cluster.namespace, "labels": dict(MANAGED_BY)}
         return {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}
 
     def parts(self, secrets: Mapping[str, str]) -> list[Manifest]:
-        parts = [] if self.supervisor.account else self._account()
+        parts = [] if self.supervisor.account else self._account_and_role()
         if self.carries_record:
-            parts.append(self._record)
+            parts.append(self._record_config_map)
         if secrets:
-            data = {name: base64.b64encode(os.fsencode(it)).decode() for name, it in secrets.items()}
+            data = {name: base64.b64encode(os.fsencode(value)).decode() for name, value in secrets.items()}
             parts.append(self.manifest("v1", "Secret", self.name, data=data))
         return parts
 
-    def job(self, args: Sequence[str]) -> Manifest:
+    def job_spec(self, args: Sequence[str]) -> Manifest:
         return {"backoffLimit": 20, "podFailurePolicy": {"rules": _POD_FAILURES}, "template": self._pod(args)}
 
     def probe(self, args: Sequence[str]) -> Manifest:
@@ -118,9 +161,10 @@ class _Maker:
         return self.manifest("batch/v1", "Job", f"{self.name}-probe", spec=spec)
 
     @cached_property
-    def _record(self) -> Manifest:
+    def _record_config_map(self) -> Manifest:
         record = self.supervisor.record
-        if self.supervisor.secret_names:  # a short one is not masked in it
+        if self.supervisor.secret_names:
+            # A short secret is not masked in the command line, so that is left out.
             record = record.model_copy(update={"command_line": ()})
         text = encode(record).decode()
         if len(text.encode()) > _MOST_IN_A_CONFIG_MAP:
@@ -129,11 +173,10 @@ class _Maker:
         name = f"{self.name}-{digest(text)}"
         return self.manifest("v1", "ConfigMap", name, immutable=True, data={_RECORD_FILE: text})
 
-    def _account(self) -> list[Manifest]:
-        rules = [
-            {"apiGroups": [group], "resources": [resource], "verbs": list(verbs)}
-            for (group, resource), verbs in rights_for(self.supervisor.record).items()
-        ]
+    def _account_and_role(self) -> list[Manifest]:
+        rules = []
+        for (group, resource), verbs in rights_for(self.supervisor.record).items():
+            rules.append({"apiGroups": [group], "resources": [resource], "verbs": list(verbs)})
         subject = {"kind": "ServiceAccount", "name": self.own_account, "namespace": self.supervisor.cluster.namespace}
         role = {"apiGroup": _RBAC, "kind": "Role", "name": self.name}
         return [
@@ -144,41 +187,51 @@ class _Maker:
 
     def _pod(self, args: Sequence[str]) -> Manifest:
         supervisor = self.supervisor
-        argv = ["slicebench", "schedule", "supervise", f"--store={supervisor.store}", *args]
-        volumes: dict[str, tuple[str, Manifest]] = {"scratch": (_SCRATCH, {"emptyDir": {}})}
+        volumes = self._volumes()
         annotations = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
+        if supervisor.volume and supervisor.volume.bucket:
+            annotations["gke-gcsfuse/volumes"] = "true"
+        spec = {
+            "restartPolicy": "Never",
+            "shareProcessNamespace": True,  # As PID 1, the supervisor would ignore SIGTERM while it starts.
+            "serviceAccountName": supervisor.account or self.own_account,
+            "imagePullSecrets": [{"name": name} for name in supervisor.cluster.image_pull_secrets],
+            "containers": [self._container(args, volumes)],
+            "volumes": [{"name": volume.name, **volume.source} for volume in volumes],
+        }
+        return {
+            "metadata": {"labels": {**MANAGED_BY, COMPONENT_LABEL: "supervisor"}, "annotations": annotations},
+            "spec": {key: value for key, value in spec.items() if value},
+        }
+
+    def _volumes(self) -> list[_PodVolume]:
+        volumes = [_PodVolume("scratch", _SCRATCH, {"emptyDir": {}})]
         if self.carries_record:
-            volumes["record"] = (_RECORD_FOLDER, {"configMap": {"name": self._record["metadata"]["name"]}})
+            config_map_name = self._record_config_map["metadata"]["name"]
+            volumes.append(_PodVolume("record", _RECORD_FOLDER, {"configMap": {"name": config_map_name}}))
+        store_volume = self.supervisor.volume
+        if store_volume:
+            volumes.append(_PodVolume("store", store_volume.path, volume_source(store_volume)))
+        return volumes
+
+    def _container(self, args: Sequence[str], volumes: Sequence[_PodVolume]) -> Manifest:
+        supervisor = self.supervisor
+        argv = ["slicebench", "schedule", "supervise", f"--store={supervisor.store}", *args]
+        if self.carries_record:
             argv.append(f"--record={_RECORD_FOLDER}/{_RECORD_FILE}")
-        if volume := supervisor.volume:
-            volumes["store"] = (volume.path, volume_source(volume))
-            annotations |= {"gke-gcsfuse/volumes": "true"} if volume.bucket else {}
         env = {
             JOB_NAME: pod_field("metadata.labels['batch.kubernetes.io/job-name']"),
             JOB_UID: pod_field("metadata.labels['batch.kubernetes.io/controller-uid']"),
             "XDG_STATE_HOME": _SCRATCH,
             **{name: FromSecret(secret=self.name, key=name) for name in supervisor.secret_names},
         }
-        container = {
+        return {
             "name": "supervisor",
             **image_fields(supervisor.image),
             "command": [literal(word) for word in argv],
             "env": env_list(env),
             "resources": {"requests": {"cpu": "100m", "memory": "512Mi"}},
-            "volumeMounts": [{"name": name, "mountPath": path} for name, (path, _) in volumes.items()],
+            "volumeMounts": [{"name": volume.name, "mountPath": volume.path} for volume in volumes],
             "securityContext": {"allowPrivilegeEscalation": False},
             "terminationMessagePolicy": "FallbackToLogsOnError",
-        }
-        spec = {
-            "restartPolicy": "Never",
-            "shareProcessNamespace": True,  # as PID 1 it would ignore SIGTERM while it starts
-            "serviceAccountName": supervisor.account or self.own_account,
-            "imagePullSecrets": [{"name": name} for name in supervisor.cluster.image_pull_secrets],
-            "containers": [container],
-            "volumes": [{"name": name, **source} for name, (_, source) in volumes.items()],
-        }
-        labels = {**MANAGED_BY, COMPONENT_LABEL: "supervisor"}
-        return {
-            "metadata": {"labels": labels, "annotations": annotations},
-            "spec": {k: v for k, v in spec.items() if v},
         }

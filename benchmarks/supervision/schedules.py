@@ -1,11 +1,17 @@
-"""The schedules of a namespace."""
+"""List, suspend, trigger and delete the schedules of a namespace."""
 
 import time
 from collections.abc import Sequence
 from typing import Any
 
 from benchmarks.errors import InputError
-from benchmarks.supervision.manifests import KEY, RECIPE, SCHEDULE_LABEL, STORE, scheduled_run_id
+from benchmarks.supervision.manifests import (
+    KEY_ANNOTATION,
+    RECIPE_ANNOTATION,
+    SCHEDULE_LABEL,
+    STORE_ANNOTATION,
+    scheduled_run_id,
+)
 from benchmarks.supervision.sending import create, outcome_of, owned
 from runner.jobset import Manifest
 from runner.kubernetes.api import Api
@@ -14,24 +20,34 @@ from xla_flags.spelling import did_you_mean
 
 
 class Schedule:
+    """Acts on the CronJob of one schedule, and on its Jobs."""
+
     def __init__(self, api: Api, cronjob: Manifest) -> None:
-        self._api, self._cronjob = api, {**cronjob, "apiVersion": "batch/v1", "kind": "CronJob"}
+        self._api = api
+        # The items of a listing come without their kind.
+        self._cronjob = {**cronjob, "apiVersion": "batch/v1", "kind": "CronJob"}
+        self._annotations = cronjob["metadata"]["annotations"]
         self.name: str = cronjob["metadata"]["name"]
-        self._notes = cronjob["metadata"]["annotations"]
-        self.store: str = self._notes[STORE]
+        self.store: str = self._annotations[STORE_ANNOTATION]
         self._path = api.path("cronjobs", self.name)
 
     def overview(self) -> dict[str, Any]:
-        spec, jobs = self._cronjob["spec"], self._jobs()
-        shown = next((job for job in jobs if not outcome_of(job)), jobs[-1] if jobs else None)
+        """Return the schedule's row for `schedule list`."""
+        spec = self._cronjob["spec"]
+        last_run = None
+        last_job = None
+        job = self._job_to_show()
+        if job:
+            last_run = self._run_id(job)
+            last_job = outcome_of(job) or "running"
         return {
             "schedule": self.name,
-            "recipe": self._notes[RECIPE],
+            "recipe": self._annotations[RECIPE_ANNOTATION],
             "cron": spec["schedule"],
             "time_zone": spec.get("timeZone"),
             "suspended": spec.get("suspend", False),
-            "last_run": self._run_id(shown) if shown else None,
-            "last_job": (outcome_of(shown) or "running") if shown else None,
+            "last_run": last_run,
+            "last_job": last_job,
             "store": self.store,
         }
 
@@ -39,9 +55,11 @@ class Schedule:
         self._cronjob = self._api.request("PATCH", self._path, {"spec": {"suspend": suspended}})
 
     def trigger(self) -> tuple[str, str]:
-        """Start a run now. Gives its id and its Job's name."""
-        if going := [self._run_id(job) for job in self._jobs() if not outcome_of(job)]:
-            raise InputError(f"The run {going[0]} is still going, and runs never overlap. Wait, or cancel it.")
+        """Start a run now. Return its id and the name of its Job."""
+        for earlier in self._jobs():
+            if not outcome_of(earlier):
+                run_id = self._run_id(earlier)
+                raise InputError(f"The run {run_id} is still going, and runs never overlap. Wait, or cancel it.")
         template = self._cronjob["spec"]["jobTemplate"]
         name = f"{self.name}-t{int(time.time())}"
         metadata = {
@@ -54,33 +72,50 @@ class Schedule:
         return self._run_id(job), name
 
     def delete(self) -> list[str]:
-        """Its supervisors go too. Gives the runs that they leave unfinished."""
+        """Delete the schedule and its supervisors. Return the ids of the runs that they leave unfinished."""
         jobs = self._jobs()
         self._api.delete(self._path, self._cronjob["metadata"]["uid"])
         return [self._run_id(job) for job in jobs if not outcome_of(job) or self._has_workloads(job)]
 
+    def _job_to_show(self) -> Manifest | None:
+        """Return the oldest Job that is still going, or else the newest one."""
+        jobs = self._jobs()
+        for job in jobs:
+            if not outcome_of(job):
+                return job
+        return jobs[-1] if jobs else None
+
     def _has_workloads(self, job: Manifest) -> bool:
-        return bool(self._api.list(self._api.path("jobsets"), f"{RUN_LABEL}={self._run_id(job)}")[0])
+        jobsets, _ = self._api.list(self._api.path("jobsets"), f"{RUN_LABEL}={self._run_id(job)}")
+        return bool(jobsets)
 
     def _jobs(self) -> list[Manifest]:
+        """Return the schedule's Jobs, oldest first."""
         jobs, _ = self._api.list(self._api.path("jobs"), f"{SCHEDULE_LABEL}={self.name}")
-        return sorted(filter(self._is_ours, jobs), key=lambda job: job["metadata"]["creationTimestamp"])
+        ours = [job for job in jobs if self._is_ours(job)]
+        return sorted(ours, key=lambda job: job["metadata"]["creationTimestamp"])
 
     def _is_ours(self, job: Manifest) -> bool:
-        """The Jobs of a deleted schedule of this name may not have been collected yet."""
-        owners = (it for it in job["metadata"].get("ownerReferences", ()) if it["kind"] == "CronJob")
-        return all(owner["uid"] == self._cronjob["metadata"]["uid"] for owner in owners)
+        """Return False for a Job of a deleted schedule of this name, which the cluster may not have removed yet."""
+        for owner in job["metadata"].get("ownerReferences", ()):
+            if owner["kind"] == "CronJob" and owner["uid"] != self._cronjob["metadata"]["uid"]:
+                return False
+        return True
 
     def _run_id(self, job: Manifest) -> str:
-        return scheduled_run_id(self._notes[KEY], job["metadata"]["name"], job["metadata"].get("uid", ""))
+        metadata = job["metadata"]
+        return scheduled_run_id(self._annotations[KEY_ANNOTATION], metadata["name"], metadata.get("uid", ""))
 
 
 def schedules(api: Api) -> Sequence[Schedule]:
-    return [Schedule(api, cronjob) for cronjob in api.list(api.path("cronjobs"), SCHEDULE_LABEL)[0]]
+    """Return the schedules in the namespace of `api`."""
+    cronjobs, _ = api.list(api.path("cronjobs"), SCHEDULE_LABEL)
+    return [Schedule(api, cronjob) for cronjob in cronjobs]
 
 
 def find_schedule(api: Api, name: str) -> Schedule:
-    known = {it.name: it for it in schedules(api)}
+    """Return the schedule of that name. Raises InputError if there is none."""
+    known = {schedule.name: schedule for schedule in schedules(api)}
     if name not in known:
         raise InputError(
             f"There is no schedule {name} in the namespace {api.namespace} of {api.context}."

@@ -1,4 +1,4 @@
-"""What a supervisor is: its record, its store and its rights."""
+"""Describe a supervisor: the run that it drives, its store, and the rights that it needs."""
 
 import posixpath
 from collections.abc import Iterator, Mapping
@@ -11,13 +11,15 @@ from benchmarks.store.records import RunRecord
 from runner.settings import Cluster, Volume
 
 Rights = Mapping[tuple[str, str], tuple[str, ...]]
-"""Verbs by API group and resource."""
+"""The allowed verbs, by API group and resource."""
 
 
 @dataclass(frozen=True)
 class Supervisor:
+    """Holds all that is needed to write a supervisor's manifests."""
+
     record: RunRecord
-    """Of its run. For a schedule, each run's is a copy with an id of its own."""
+    """The record of its run. Each run of a schedule gets a copy of this, with an id of its own."""
     store: str
     image: str
     account: str | None = None
@@ -36,40 +38,50 @@ class Supervisor:
 
     @property
     def volume(self) -> Volume | None:
-        """The one that holds the store."""
+        """The volume that holds the store, if there is one and it can be written to."""
         store = PurePosixPath(posixpath.normpath(self.store))
-        holders = [it for it in self.cluster.volumes if store.is_relative_to(it.path)]
-        innermost = max(holders, key=lambda it: len(it.path), default=None)
+        holders = [volume for volume in self.cluster.volumes if store.is_relative_to(volume.path)]
+        innermost = max(holders, key=lambda volume: len(volume.path), default=None)
         return innermost if innermost and not innermost.read_only else None
 
     @property
     def secret_names(self) -> list[str]:
-        """The variables that its run reads secrets from."""
-        return sorted(set(_references([it.settings.model_dump(mode="json") for it in self.record.variants])))
+        """The environment variables that its run reads secrets from."""
+        names: set[str] = set()
+        for variant in self.record.variants:
+            names.update(_secret_names_in(variant.settings.model_dump(mode="json")))
+        return sorted(names)
 
 
 def rights_for(record: RunRecord) -> Rights:
-    """All that the loop does with this run's workloads, and no more."""
+    """Return the rights for all that the loop does with this run's workloads, and no more."""
     from runner.kubernetes.checks import NEEDED, NEEDED_WITH_KUEUE
     from runner.kubernetes.delivery import NEEDED_WITH_SOURCE
 
     rights: dict[tuple[str, str], tuple[str, ...]] = {**NEEDED, ("", "events"): ("list",)}
-    settings = [variant.settings for variant in record.variants]
-    if any(it.cluster.queue for it in settings):
+    all_settings = [variant.settings for variant in record.variants]
+    if any(settings.cluster.queue for settings in all_settings):
         rights |= NEEDED_WITH_KUEUE
-    if any(it.source for it in settings):
+    if any(settings.source for settings in all_settings):
         rights |= NEEDED_WITH_SOURCE
-    methods = {disruption.method for it in settings for disruption in it.disruptions}
-    if "delete_pod" in methods or any(it.max_restarts and it.stall.then == "restart" for it in settings):
+    methods: set[str] = set()
+    for settings in all_settings:
+        methods.update(disruption.method for disruption in settings.disruptions)
+    restarts_stalls = any(settings.max_restarts and settings.stall.then == "restart" for settings in all_settings)
+    if "delete_pod" in methods or restarts_stalls:
         rights["", "pods"] += ("delete",)
     if methods - {"delete_pod"}:
-        rights["", "pods/exec"] = ("get", "create")  # a WebSocket needs the first, and newer servers both
+        # A WebSocket needs `get`, and newer servers also ask for `create`.
+        rights["", "pods/exec"] = ("get", "create")
     return rights
 
 
-def _references(data: Any) -> Iterator[str]:
+def _secret_names_in(data: Any) -> Iterator[str]:
     if isinstance(data, dict) and set(data) == {"from_env"}:
         yield data["from_env"]
-    elif isinstance(data, dict | list):
-        for value in data.values() if isinstance(data, dict) else data:
-            yield from _references(value)
+    elif isinstance(data, dict):
+        for value in data.values():
+            yield from _secret_names_in(value)
+    elif isinstance(data, list):
+        for value in data:
+            yield from _secret_names_in(value)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from benchmarks.errors import InputError
 from benchmarks.store.records import RunRecord
 from benchmarks.supervision.manifests import scheduled_run_id
 
@@ -136,6 +137,26 @@ def test_a_bad_handover_is_refused(cli, options, words):
 
 def test_schedules_never_follow_an_ambient_context(cli):
     assert "--context" in cli.refusal("schedule", "delete", "nightly")
+
+
+@pytest.mark.parametrize("cluster", [{"context": "site"}, {"kubeconfig": "site"}, {"name": "site"}])
+def test_schedules_follow_the_sites_cluster_only_when_asked_to(cli, monkeypatch, cluster):
+    monkeypatch.setenv("SLICEBENCH_CONFIG", cli.recipe(file="site.yaml", cluster=cluster))
+    assert "Name the cluster" in cli.refusal("schedule", "delete", "nightly")
+
+
+def test_schedules_are_looked_for_in_the_cluster_that_a_run_would_use(cli, monkeypatch):
+    asked = []
+
+    def connect(cluster):
+        asked.append((cluster.context, cluster.name, cluster.namespace))
+        raise InputError("There is no cluster in this test.")
+
+    monkeypatch.setattr("runner.kubernetes.Api", connect)
+    monkeypatch.setenv("SLICEBENCH_CONFIG", cli.recipe(file="site.yaml", cluster={"name": "site", "namespace": "team"}))
+    cli.refusal("schedule", "list", "--on-cluster", "--namespace=")
+    cli.refusal("schedule", "list", "--context=mine", "--namespace=other")
+    assert asked == [(None, "site", "team"), ("mine", None, "other")]
 
 
 @pytest.mark.parametrize(("options", "keys"), [(["--duration=3d"], {}), ([], {"duration": "3d"})])
