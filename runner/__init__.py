@@ -1,1 +1,1 @@
-"""Runs any command on accelerators, on this machine or as a JobSet. Knows no model and no statistic."""
+"""Run any command on accelerators, on this machine or as a JobSet. This package knows no model and no statistic."""

@@ -1,4 +1,4 @@
-"""A folder that a back end delivers to the trainer, as a gzipped tar."""
+"""An archive is a folder that a back end delivers to the trainer, as a gzipped tar."""
 
 import math
 from collections.abc import Callable
@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from runner.errors import WorkloadError
 
 LARGEST_ON_A_CLUSTER = 32_000_000
-"""Compressed bytes. Each JobSet has a copy of its own, and etcd holds them all."""
-_LARGEST_PART = 1_000_000  # a ConfigMap holds 1 MiB
+"""This counts compressed bytes. Each JobSet has a copy of its own, and etcd holds them all."""
+_LARGEST_PART = 1_000_000  # A ConfigMap holds 1 MiB.
 
 ReadArchive = Callable[[str], bytes]
-"""The compressed bytes, by the archive's hash."""
+"""It takes an archive's hash, and returns the compressed bytes."""
 
 
 @dataclass(frozen=True)
 class Archive:
     sha256: str
     size: int
-    """Before compression, so that a dry run need not compress."""
+    """This is the size before compression, so that a dry run need not compress."""
 
     @property
     def parts(self) -> int:

@@ -1,22 +1,24 @@
-"""What a back end tells of its workloads. Times are seconds since the epoch, and attempts count from 0.
+"""A back end reports on its workloads with these events.
 
-A `source` is a role and a rank, such as trainer-0 or worker-17.
+Times are seconds since the epoch, and attempts count from 0. A `source` is a role and a rank, such as trainer-0 or
+worker-17.
 """
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 LEAD = "trainer-0"
-"""The source whose steps are measured."""
+"""The lead is the first trainer process. Its output is the one that is read, and its steps are measured."""
 TAIL_LINES = 200
 LONGEST_LINE = 16_384
 
-Cursor = dict[str, Any]
+StoredCursor = dict[str, Any]
+"""This says how far a workload's events have been read. Only the back end that made it knows its keys."""
 
 
 @dataclass(frozen=True)
 class Waiting:
-    """Not running yet, or not running again, and why."""
+    """The workload is not running yet, or it is between two attempts."""
 
     workload: str
     reason: str
@@ -31,13 +33,13 @@ class Started:
     at: float
     nodes: tuple[str, ...] = ()
     images: dict[str, str] = field(default_factory=dict)
-    """Digests by role."""
+    """This has the digest of each role's image."""
     type: Literal["started"] = "started"
 
 
 @dataclass(frozen=True)
 class Output:
-    """Whole lines, without their line ends, and when each was written."""
+    """A process wrote these lines at these times. They are whole, and have no line ends."""
 
     workload: str
     attempt: int
@@ -59,7 +61,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Unreadable:
-    """The lead's output is out of reach for now, for this reason; or with None, it no longer is."""
+    """The lead's output cannot be read for now. A `reason` of None means that it can be read again."""
 
     workload: str
     reason: str | None
@@ -75,7 +77,7 @@ class Exited:
     source: str
     exit_code: int | None
     reason: str = ""
-    """Such as OOMKilled or Evicted."""
+    """Examples are OOMKilled and Evicted."""
     tail: tuple[str, ...] = ()
     type: Literal["exited"] = "exited"
 
@@ -94,7 +96,7 @@ class Interrupted:
 
 @dataclass(frozen=True)
 class Ended:
-    """A workload's last event. All of its output that can be had comes first."""
+    """This is a workload's last event. All of its output that can be read comes before it."""
 
     workload: str
     at: float
@@ -108,12 +110,12 @@ class Bookmark:
     """Following from `cursor` gives just the events that come after this one."""
 
     workload: str
-    cursor: Cursor
+    cursor: StoredCursor
 
 
 @dataclass(frozen=True)
 class Outage:
-    """The back end cannot see its workloads, for this reason; or with None, it can again."""
+    """The back end cannot see its workloads. A `reason` of None means that it can see them again."""
 
     reason: str | None
 

@@ -1,4 +1,4 @@
-"""Names that people can read and that Kubernetes accepts, along with every name derived from them."""
+"""Make names that people can read and that Kubernetes accepts, also once it has made longer names from them."""
 
 import base64
 import hashlib
@@ -10,7 +10,9 @@ LONGEST = 28
 # Pathways' coordinator label, `NAME-pathways-head-0-0.NAME`, must fit in 63 characters.
 LONGEST_WITH_COORDINATOR = 22
 
-RUN_LABEL, RECIPE_LABEL, USER_LABEL = "slicebench/run", "slicebench/recipe", "slicebench/user"
+RUN_LABEL = "slicebench/run"
+RECIPE_LABEL = "slicebench/recipe"
+USER_LABEL = "slicebench/user"
 
 _DIGEST_LENGTH = 8
 
@@ -22,23 +24,29 @@ def digest(text: str, length: int = _DIGEST_LENGTH) -> str:
 
 
 def slug(text: str) -> str:
+    """Return the text in lower-case letters, digits and single dashes."""
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
 
 
 def readable_name(words: Sequence[str], identity: str, limit: int = LONGEST) -> str:
-    """As much of `words` as fits, then a digest of `identity`, which alone makes the name distinct."""
+    """Return as much of `words` as fits, and then a digest of `identity`, which alone makes the name distinct."""
     parts = [part for part in map(slug, words) if part]
     if not parts or not parts[0][0].isalpha():
         parts.insert(0, "w")
     room = limit - _DIGEST_LENGTH - 1
     width = min(room, max(map(len, parts)))
-    while width > 2 and sum(min(len(part), width) + 1 for part in parts) - 1 > room:
+    while width > 2 and len(_shortened(parts, width)) > room:
         width -= 1
-    return f"{slug('-'.join(part[:width] for part in parts)[:room])}-{digest(identity)}"
+    readable = slug(_shortened(parts, width)[:room])
+    return f"{readable}-{digest(identity)}"
+
+
+def _shortened(parts: Sequence[str], width: int) -> str:
+    return "-".join(part[:width] for part in parts)
 
 
 def label_value(text: str) -> str:
-    """`text` if a label can hold it, else something readable that is as distinct."""
+    """Return `text` if a label can hold it, and otherwise a readable name that is just as distinct."""
     fits = re.fullmatch(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", text, re.ASCII)
     return text if fits else readable_name([text], text, limit=63)
 

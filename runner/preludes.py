@@ -1,4 +1,4 @@
-"""Fixed shell scripts around a command. Each takes its values as arguments, so they nest and need no quoting."""
+"""Wrap a command in fixed shell scripts. Each takes its values as arguments, so they nest and need no quoting."""
 
 from collections.abc import Sequence
 
@@ -36,7 +36,8 @@ exec "$@"
 
 _USERS_SHELL = '"$(command -v bash || echo sh)"'
 
-# In this very shell, so that exports last. But flags that it changed would not be those that results name.
+# The user's command runs in this very shell, so that its exports last. It must not change the compiler flags, because
+# the results would then name flags that the trainer never got.
 _FLAGS = "|".join(f"${{{name}-}}" for name in VARIABLES)
 _SET_UP = f"""\
 slicebench_flags="{_FLAGS}"
@@ -50,7 +51,7 @@ shift
 exec "$@"
 """
 
-# The one script that must outlive its command. A shell's background jobs ignore INT, so that is passed on as TERM.
+# Only this script must outlive its command. A shell's background jobs ignore INT, so that is passed on as TERM.
 _THEN = f"""\
 slicebench_after=$1
 shift
@@ -67,7 +68,7 @@ exit "$status"
 
 
 def with_rank(argv: Sequence[str], hosts_per_slice: int, variables: Sequence[str]) -> tuple[str, ...]:
-    """Kubernetes knows a pod's slice and its host within the slice, but cannot do arithmetic."""
+    """Export the rank as `variables`. Kubernetes knows a pod's slice and host, but cannot do the arithmetic."""
     return ("sh", "-c", _EXPORT_RANK, "rank", str(hosts_per_slice), " ".join(variables), *argv)
 
 
@@ -77,25 +78,25 @@ def with_source(argv: Sequence[str], parts: str, scratch: str) -> tuple[str, ...
 
 
 def with_libtpu(argv: Sequence[str], python: str, version: str) -> tuple[str, ...]:
-    """It goes to a folder of its own, so the Python stays as it was and need not be writable."""
+    """Install libtpu first. It goes to a folder of its own, so the Python stays as it was and may be read-only."""
     package = "libtpu-nightly" if version.startswith("0.1.dev") else "libtpu"
     return ("sh", "-c", _INSTALL_LIBTPU, "libtpu", python, f"{package}=={version}", *argv)
 
 
 def with_libraries(argv: Sequence[str], folder: str) -> tuple[str, ...]:
-    """A variable in the pod would replace the image's own."""
+    """Append `folder` to LD_LIBRARY_PATH. Setting that variable in the pod would replace the image's own value."""
     return ("sh", "-c", _ADD_LIBRARIES, "libraries", folder, *argv)
 
 
 def with_setup(argv: Sequence[str], commands: Sequence[str]) -> tuple[str, ...]:
-    """The first of the user's shell commands that fails ends it all, with its status."""
+    """Run the user's shell commands first. If one fails, `argv` does not run, and that status is the exit status."""
     for command in reversed(commands):
         argv = ("sh", "-c", f'exec {_USERS_SHELL} -c "$0" "$@"', _SET_UP, "setup", command, *argv)
     return tuple(argv)
 
 
 def with_after(argv: Sequence[str], commands: Sequence[str]) -> tuple[str, ...]:
-    """Signals go to `argv`, and its exit status stands whatever the user's shell commands do."""
+    """Run the user's shell commands afterwards. Signals go to `argv`, and its exit status counts whatever they do."""
     for command in commands:
         argv = ("sh", "-c", _THEN, "after", command, *argv)
     return tuple(argv)

@@ -1,4 +1,4 @@
-"""What a user can say about the cluster and about Pathways. Recipes embed these as `cluster` and `pathways`."""
+"""These are the settings for the cluster and for Pathways. Recipes hold them as `cluster` and `pathways`."""
 
 from typing import Annotated, Any, Self
 

@@ -1,4 +1,4 @@
-"""A workload: roles, each with argv and env, on an accelerator. Both back ends run exactly this."""
+"""A workload is a set of roles on an accelerator, each with its argv and env. Both back ends run exactly this."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,18 +12,18 @@ from xla_flags.routing import Role
 
 Framework = Literal["mcjax", "pathways"]
 Method = Literal["sigterm", "kill", "delete_pod"]
-"""How a running workload can be disrupted."""
+"""A running workload can be disrupted in these ways."""
 
 
 class Fact(Enum):
-    """A value that only the back end knows, and that it fills in for each trainer process."""
+    """A fact is a value that only the back end knows. It fills the value in for each trainer process."""
 
     RANK = "rank"
     COORDINATOR_HOST = "coordinator_host"
     COORDINATOR_PORT = "coordinator_port"
     COORDINATOR_ADDRESS = "coordinator_address"
     COLLECTIVES_ADDRESS = "collectives_address"
-    """A second port on rank 0, for a runtime that meets apart from JAX."""
+    """This is a second port on rank 0, for a runtime whose processes find each other without JAX."""
 
 
 class FromSecret(Section):
@@ -38,7 +38,7 @@ EnvValue = str | Fact | FromSecret
 
 @dataclass(frozen=True)
 class Program:
-    """What a role runs. For Pathways' servers, `argv` is what follows the arguments that they always need."""
+    """This is what a role runs. For Pathways' servers, `argv` is what follows the arguments that they always need."""
 
     argv: tuple[str, ...] = ()
     env: Mapping[str, EnvValue] = field(default_factory=dict)
@@ -56,9 +56,9 @@ class Workload:
     fatal_exit_codes: tuple[int, ...] = ()
     time_limit_s: float | None = None
     grace_s: float = 30
-    """The time between SIGTERM and SIGKILL."""
+    """This is the time between SIGTERM and SIGKILL."""
     ttl_s: int | None = None
-    """How long a finished JobSet is kept. By default, until it is deleted."""
+    """A finished JobSet is kept for this long. By default it is kept until it is deleted."""
     labels: Mapping[str, str] = field(default_factory=dict)
     cluster: Cluster = field(default_factory=Cluster)
     pathways: Pathways = field(default_factory=Pathways)
@@ -79,14 +79,14 @@ class Workload:
 
     @property
     def processes(self) -> int:
-        """How many trainer processes there are."""
+        """This is the number of trainer processes."""
         return 1 if self.framework == "pathways" else self.accelerator.hosts * self.slices
 
     def program(self, role: Role) -> Program:
         return self.programs.get(role, Program())
 
     def trainer_env(self) -> dict[str, EnvValue]:
-        """What every trainer on this accelerator needs, and over that the workload's own variables."""
+        """Return the variables that every trainer on this accelerator needs. The workload's own override them."""
         env: dict[str, EnvValue] = {"PYTHONUNBUFFERED": "1"}
         accelerator = self.accelerator
         if accelerator.platform != "tpu":
@@ -96,9 +96,11 @@ class Workload:
         if accelerator.platform == "cpu":
             env["JAX_PLATFORMS"] = "cpu"
             env["JAX_NUM_CPU_DEVICES"] = str(self.chips // self.processes)
-        if accelerator.platform == "gpu":  # as xpk names them, and MaxText and its scripts read them
-            env |= {"NNODES": str(self.processes), "NODE_RANK": Fact.RANK}
-            env |= {"GPUS_PER_NODE": str(accelerator.devices_per_host), "JAX_COORDINATOR_PORT": Fact.COORDINATOR_PORT}
+        if accelerator.platform == "gpu":  # These are xpk's names, which training scripts read.
+            env["NNODES"] = str(self.processes)
+            env["NODE_RANK"] = Fact.RANK
+            env["GPUS_PER_NODE"] = str(accelerator.devices_per_host)
+            env["JAX_COORDINATOR_PORT"] = Fact.COORDINATOR_PORT
         if accelerator.platform == "neuron":
             env["NEURON_RT_ROOT_COMM_ID"] = Fact.COLLECTIVES_ADDRESS
             env["NEURON_PJRT_PROCESSES_NUM_DEVICES"] = ",".join([str(accelerator.devices_per_host)] * self.processes)

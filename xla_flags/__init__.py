@@ -1,4 +1,4 @@
-"""Compiler flags as data: parsing, bundles, edits with provenance, and routing to the process that reads them."""
+"""Handle compiler flags as data: parse and edit them, record who set each, and route it to its reader."""
 
 from xla_flags.bundles import BUNDLES, Bundle, find_bundle
 from xla_flags.edits import Edit, FlagSet, PlacedFlag, resolve

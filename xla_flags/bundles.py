@@ -1,4 +1,4 @@
-"""Named groups of flags that serve one purpose. The built-in ones are in bundles.toml."""
+"""A bundle is a named group of flags that serve one purpose. The built-in ones are in bundles.toml."""
 
 import tomllib
 from collections.abc import Mapping
@@ -18,25 +18,30 @@ class Bundle:
     flags: tuple[str, ...]
     purpose: str = ""
     platforms: tuple[str, ...] = ()
-    """Empty for any platform."""
+    """This is empty if the bundle is for any platform."""
     parameter: str | None = None
-    """What the whole number in `name=NUMBER` means. It takes the place of `{}` in the flags."""
+    """This says what the whole number in `name=NUMBER` means. That number takes the place of `{}` in the flags."""
     channel: Channel | None = None
     upstream: str | None = None
-    """MaxText's name for it, which is accepted too."""
+    """This is MaxText's name for it, which is accepted too."""
 
     def parsed(self) -> list[Flag]:
         parse = parse_neuron_flags if self.channel == "NEURON_CC_FLAGS" else parse_flags
-        return [flag for text in self.flags for flag in parse(text)]
+        flags: list[Flag] = []
+        for text in self.flags:
+            flags += parse(text)
+        return flags
 
 
 def _built_in() -> dict[str, Bundle]:
     table = tomllib.loads(Path(__file__).with_name("bundles.toml").read_text(encoding="utf-8"))
     bundles: dict[str, Bundle] = {}
     for name, row in table.items():
-        included = [flag for other in row.pop("includes", ()) for flag in bundles[other].flags]
-        flags, platforms = (*row.pop("flags"), *included), tuple(row.pop("platforms"))
-        bundles[name] = Bundle(name, flags, platforms=platforms, **row)
+        flags = list(row.pop("flags"))
+        for included in row.pop("includes", ()):
+            flags += bundles[included].flags
+        platforms = tuple(row.pop("platforms"))
+        bundles[name] = Bundle(name, tuple(flags), platforms=platforms, **row)
     return bundles
 
 
@@ -45,7 +50,7 @@ _UPSTREAM_NAMES = {bundle.upstream.lower(): name for name, bundle in BUNDLES.ite
 
 
 def fold(name: str) -> str:
-    """Bundle names ignore case, and `-` is `_`."""
+    """Return a bundle's name in its standard form. Case is ignored, `-` is `_`, and `upstream` names become ours."""
     folded = name.strip().lower().replace("-", "_")
     return _UPSTREAM_NAMES.get(folded, folded)
 
@@ -55,7 +60,7 @@ def is_bundle(name: str, bundles: Mapping[str, Bundle] = BUNDLES) -> bool:
 
 
 def find_bundle(name: str, bundles: Mapping[str, Bundle] = BUNDLES) -> Bundle:
-    """The bundle `name`, or `name=NUMBER` with its parameter filled in."""
+    """Return the bundle `name`, or `name=NUMBER` with its parameter filled in."""
     name, equals, argument = name.partition("=")
     bundle = bundles.get(fold(name))
     if bundle is None:

@@ -25,10 +25,12 @@ class Complaint:
 
 
 def complaints(lines: Iterable[str]) -> list[Complaint]:
+    """Return the complaints about flags among these lines of output."""
     found = []
     for line in lines:
         for kind, pattern in _PATTERNS:
-            if match := pattern.search(line):
+            match = pattern.search(line)
+            if match:
                 names = re.findall(r"(?:^|\s)--([\w-]+)", match[1]) or [match[1]]
                 found.append(Complaint(kind, tuple(names), line[match.start() :].strip()))
     return found

@@ -1,2 +1,5 @@
+"""This is the error that bad flags raise."""
+
+
 class FlagError(ValueError):
-    """A flag, bundle or edit that cannot be used. The message names the fix."""
+    """A flag, a bundle or an edit cannot be used. The message names the fix."""

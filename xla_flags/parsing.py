@@ -1,4 +1,4 @@
-"""Text to flags. This is not shell splitting: a backslash or a quote inside a value is part of the value."""
+"""Parse text into flags. This is not shell splitting: a backslash or a quote inside a value is part of the value."""
 
 import re
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Flag:
     name: str
     value: str | None
     text: str
-    """What the reader gets, byte for byte."""
+    """The compiler gets exactly this text."""
 
     def __str__(self) -> str:
         return self.text
@@ -42,30 +42,36 @@ class _Word(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def parse_flags(text: str) -> tuple[Flag, ...]:
-    """One XLA flag or many, also as pasted from a shell script with `export`, quotes, backslashes and comments."""
+    """Parse XLA flags. They may be pasted from a shell script, with `export`, quotes, backslashes and comments."""
     if any(for_neuron for for_neuron, _ in by_compiler(text)):
         raise FlagError("NEURON_CC_FLAGS is not read by XLA. Use `neuron_cc_flags`, or --add-neuron-cc-flag.")
     words = _words(text)
     flags = tuple(map(_xla_flag, words))
-    if listed := [word.text for word in words[:-1] if word.as_typed.endswith((",", ";"))]:
-        raise FlagError(
-            f"The {listed[0][-1]!r} after {listed[0][:-1]} would be part of its value. Remove it, or quote it."
-        )
+    for word in words[:-1]:
+        if word.as_typed.endswith((",", ";")):
+            separator = word.text[-1]
+            flag = word.text[:-1]
+            raise FlagError(f"The {separator!r} after {flag} would be part of its value. Remove it, or quote it.")
     return flags
 
 
 @lru_cache(maxsize=4096)
 def parse_neuron_flags(text: str) -> tuple[Flag, ...]:
-    """neuronx-cc also takes `--key value`, `-O1` and quoted lists of flags, whose quotes it needs to see."""
+    """Parse flags for neuronx-cc.
+
+    It also takes `--key value`, `-O1` and quoted lists of flags, whose quotes it needs to see.
+    """
     if any(for_neuron is False for for_neuron, _ in by_compiler(text)):
         raise FlagError("XLA's variables are not read by Neuron's compiler. Use `xla_flags`, or --add-xla-flag.")
     flags: list[Flag] = []
     for word in _words(text):
         last = flags[-1] if flags else None
         is_value = not re.match(r"--?[A-Za-z]", word.as_typed)
+        level = _OPTIMISATION_LEVEL.fullmatch(word.text)
         if is_value and last and last.value is None:
-            flags[-1] = Flag("optlevel" if last.text == "-O" else last.name, word.text, f"{last.text} {word.as_typed}")
-        elif level := _OPTIMISATION_LEVEL.fullmatch(word.text):
+            name = "optlevel" if last.text == "-O" else last.name
+            flags[-1] = Flag(name, word.text, f"{last.text} {word.as_typed}")
+        elif level:
             flags.append(Flag("optlevel", level[1], word.text))
         elif is_value:
             raise _dashless(word.text)
@@ -75,25 +81,34 @@ def parse_neuron_flags(text: str) -> tuple[Flag, ...]:
 
 
 def by_compiler(script: str) -> list[tuple[bool | None, str]]:
-    """The script, cut before each assignment of a flag variable, and whether each piece sets Neuron's."""
-    found, assigned = list[tuple[bool | None, str]](), set()
+    """Cut the script before each assignment of a flag variable, and return the pieces.
+
+    Each piece comes after True if it sets Neuron's variable, False if it sets one of XLA's, and None if it sets none.
+    """
+    found: list[tuple[bool | None, str]] = []
+    assigned = set()
     for piece in filter(None, _BEFORE_AN_ASSIGNMENT.split(script)):
-        if not (start := re.match(rf"\s*(?:export\s+)?({_VARIABLES})\+?=", piece)):
+        start = re.match(rf"\s*(?:export\s+)?({_VARIABLES})\+?=", piece)
+        if not start:
             found.append((None, piece))
             continue
         code = re.sub(r"(?m)(^|\s)#.*", "", piece)
-        if start[1] in assigned and not start[0].endswith("+=") and not re.search(rf"\$\{{?{start[1]}", code):
-            raise FlagError(f"{start[1]} is set twice, and a shell would keep only the second. Remove one.")
+        variable = start[1]
+        keeps_earlier_value = start[0].endswith("+=") or re.search(rf"\$\{{?{variable}", code)
+        if variable in assigned and not keeps_earlier_value:
+            raise FlagError(f"{variable} is set twice, and a shell would keep only the second. Remove one.")
         if "-" in code:
-            assigned.add(start[1])
-        found.append((start[1] == "NEURON_CC_FLAGS", piece))
+            assigned.add(variable)
+        found.append((variable == "NEURON_CC_FLAGS", piece))
     return found
 
 
 def canonical(name: str, value: str | None) -> tuple[str, str | None]:
-    """`--noxla_x` is the flag `xla_x`, set to false."""
-    negated = _NEGATED.fullmatch(name) if value is None else None
-    return (negated[1], "false") if negated else (name, value)
+    """Return a flag's name and value in standard form: `--noxla_x` is the flag `xla_x`, set to false."""
+    negated = _NEGATED.fullmatch(name)
+    if negated and value is None:
+        return negated[1], "false"
+    return name, value
 
 
 def _words(text: str) -> list[_Word]:
@@ -101,16 +116,24 @@ def _words(text: str) -> list[_Word]:
         raise FlagError(f"{text!r} holds a NUL character, which no process can be given. Remove it.")
     words: list[_Word] = []
     for match in _WORD.finditer(_CONTINUATION.sub("\n", text)):
-        word, head, quoted = match[0], match["head"] or "", match["quoted"]
+        word = match[0]
+        head = match["head"] or ""  # This is the `name=` before a quoted value.
+        quoted = match["quoted"]
         if word.startswith("#") or _SHELL_NOISE.fullmatch(word):
             continue
         if quoted is None:
             if re.fullmatch(r"""([^='"]*=)?(['"])(?:(?!\2).)*""", word):
                 raise FlagError(f"The quote in {word} is never closed. Close it, or remove it.")
             assignment = _ASSIGNMENT.match(word)
-            words += _words(word[assignment.end() :].removesuffix(";")) if assignment else [_Word(word, word)]
+            if assignment:
+                words += _words(word[assignment.end() :].removesuffix(";"))
+            else:
+                words.append(_Word(word, word))
             continue
-        inner = quoted[1:-1] if quoted[0] == "'" else re.sub(r'\\(["\\$`])', r"\1", quoted[1:-1])
+        inner = quoted[1:-1]
+        if quoted.startswith('"'):
+            inner = re.sub(r'\\(["\\$`])', r"\1", inner)
+        # Quotes hold either one flag's value, as in `--name="a b"` and `--some-key "a b"`, or a list of flags.
         is_value = not head and bool(words) and re.fullmatch(r"--\w+-[\w-]+", words[-1].text)
         if (head and not _ASSIGNMENT.fullmatch(head)) or is_value:
             words.append(_Word(head + inner, head + quoted))
@@ -122,7 +145,8 @@ def _words(text: str) -> list[_Word]:
 def _xla_flag(word: _Word) -> Flag:
     if not word.text.startswith("--"):
         raise _dashless(word.text)
-    return Flag(*canonical(*_name_and_value(word)), word.text)
+    name, value = canonical(*_name_and_value(word))
+    return Flag(name, value, word.text)
 
 
 def _name_and_value(word: _Word) -> tuple[str, str | None]:
@@ -137,13 +161,16 @@ def _name_and_value(word: _Word) -> tuple[str, str | None]:
 
 
 def _dashless(word: str) -> FlagError:
+    """Return the error for a word that does not start with dashes, with advice for what it seems to be."""
     if word.startswith("$"):
         return FlagError(f"{word} is a shell variable, and no shell reads these flags. Paste its flags instead.")
-    if variable := re.match(r"([A-Z][A-Z0-9_]*)=", word):
+    variable = re.match(r"([A-Z][A-Z0-9_]*)=", word)
+    if variable:
         return FlagError(f"{variable[1]} is a variable, and not a flag. Move it to the recipe's `env`.")
     if word in ("set", "source", "cd", "unset", "bash", "python", "python3"):
         return FlagError(f"`{word}` is a command, and not a flag. Keep only the script's lines that set flags.")
-    if prefixed := re.match(r"(trainer|proxy|server|worker):(-.*)", word):
+    prefixed = re.match(r"(trainer|proxy|server|worker):(-.*)", word)
+    if prefixed:
         return FlagError(f"{word}: in a recipe, a role is a key. Write {prefixed[1]}: {{add: [{prefixed[2]}]}}.")
     return FlagError(
         f"{word!r} does not start with two dashes, so it would be ignored. Write --{word.lstrip('-–—')}; "  # noqa: RUF001

@@ -1,4 +1,4 @@
-"""Which process reads a flag, through what, and how the flag must be written there."""
+"""Decide which process reads a flag, through which variable, and how the flag must be written there."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _PLATFORM_PREFIXES = {
 
 @dataclass(frozen=True)
 class Target:
-    """What flags are resolved for. `platform` is tpu, gpu, neuron or cpu."""
+    """Flags are resolved for a target. `platform` is tpu, gpu, neuron or cpu."""
 
     platform: str
     pathways: bool = False
@@ -32,23 +32,33 @@ class Target:
         return ROLES if self.pathways else ("trainer",)
 
     def route(self, name: str, role: Role | None = None, channel: Channel | None = None) -> tuple[Role, Channel]:
-        """Where the flag `name` goes, given whatever the user said of its role and its variable."""
+        """Return where the flag `name` goes, given whatever the user said of its role and its variable."""
         if channel == "NEURON_CC_FLAGS":
             return "trainer", channel
         in_xla_flags = channel == "XLA_FLAGS" or (channel is None and name.startswith("xla_dump_"))
         if not self.pathways:
-            return "trainer", channel or ("XLA_FLAGS" if in_xla_flags or self.platform != "tpu" else "LIBTPU_INIT_ARGS")
-        role = role or ("worker" if name.startswith("megascale_") else "proxy")
-        return role, "XLA_FLAGS" if in_xla_flags or role == "trainer" else "args"
+            if channel:
+                return "trainer", channel
+            if in_xla_flags or self.platform != "tpu":
+                return "trainer", "XLA_FLAGS"
+            return "trainer", "LIBTPU_INIT_ARGS"
+        if not role:
+            role = "worker" if name.startswith("megascale_") else "proxy"
+        if in_xla_flags or role == "trainer":
+            return role, "XLA_FLAGS"
+        return role, "args"
 
 
 def platform_of(name: str) -> str | None:
-    """The one platform that a flag's name ties it to, if any."""
-    return next((platform for platform, prefixes in _PLATFORM_PREFIXES.items() if name.startswith(prefixes)), None)
+    """Return the one platform that a flag's name ties it to, if there is one."""
+    for platform, prefixes in _PLATFORM_PREFIXES.items():
+        if name.startswith(prefixes):
+            return platform
+    return None
 
 
 def variable_value(channel: Channel, flags: Iterable[str]) -> str:
-    """Flags as the value of the environment variable `channel`."""
+    """Return the flags as the value of the environment variable `channel`."""
     return " ".join(_written_for(channel, flag) for flag in flags)
 
 

@@ -19,7 +19,10 @@ class Shrunk(Generic[T]):
 
 
 def shrink(items: Sequence[T], fails: Callable[[tuple[T, ...]], bool]) -> Shrunk[T]:
-    """Subsets keep the order of the items, and none is asked about twice."""
+    """Return a failing subset in which every member is needed.
+
+    Subsets keep the order of the items, and none is asked about twice.
+    """
 
     def subset(positions: _Positions) -> tuple[T, ...]:
         return tuple(items[position] for position in positions)
@@ -29,17 +32,22 @@ def shrink(items: Sequence[T], fails: Callable[[tuple[T, ...]], bool]) -> Shrunk
         return Shrunk("full_set_passes")
     if fails_at(()):
         return Shrunk("empty_set_fails")
-    return Shrunk("found", subset(_without_bystanders(_by_halving(len(items), fails_at), fails_at)))
+    found = _by_halving(len(items), fails_at)
+    needed = _without_bystanders(found, fails_at)
+    return Shrunk("found", subset(needed))
 
 
 def most_questions(items: int, culprits: int) -> int:
-    """An upper bound, when a subset fails if and only if it holds all the culprits."""
+    """Return the most questions that `shrink` asks, if a subset fails exactly when it holds all the culprits."""
     halvings = max(items - 1, 0).bit_length()
     return 2 + culprits * (halvings + 1) + (culprits - 1)
 
 
 def _by_halving(failing: int, fails: Callable[[_Positions], bool]) -> _Positions:
-    """The first `failing` items fail together with those found. The shortest such prefix ends in a culprit."""
+    """Find the culprits one by one, from the last.
+
+    The first `failing` items fail together with those found so far. The shortest such prefix ends in a culprit.
+    """
     found: _Positions = ()
     while not fails(found):
         passing = 0

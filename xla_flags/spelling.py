@@ -5,6 +5,6 @@ from collections.abc import Iterable
 
 
 def did_you_mean(word: str, known: Iterable[str], most: int = 1) -> str:
-    """A sentence to append to an error, or nothing when no spelling is near."""
+    """Return a sentence to append to an error, or an empty string when no spelling is near."""
     near = difflib.get_close_matches(word, list(dict.fromkeys(known)), n=most)
     return f" Did you mean {' or '.join(near)}?" if near else ""

@@ -17,7 +17,7 @@ from runner.events import (
     LEAD,
     TAIL_LINES,
     Bookmark,
-    Cursor,
+    StoredCursor,
     Ended,
     Exited,
     Gap,
@@ -63,7 +63,7 @@ class Recorder:
         self._chunk_number = stored.next_chunk_number()
         self._began_at = time.monotonic()
         self._flushed_at = self._began_at
-        self._cursor: Cursor | None = self.tally.cursor
+        self._cursor: StoredCursor | None = self.tally.cursor
         self._tail: deque[str] = deque(maxlen=TAIL_LINES)
         self._tail_attempt = 0
 

@@ -13,7 +13,7 @@ from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Chunk, Decision, Mark, MarkKind, Steps, TrialEvent
 from benchmarks.store.runs import StoredTrial
 from benchmarks.trainers.registry import trainer_of
-from runner.events import Cursor, Ended, Exited, Gap, Interrupted, Started
+from runner.events import Ended, Exited, Gap, Interrupted, Started, StoredCursor
 
 _MOST_PAUSES = 1000
 _SHORTEST_PAUSE_S = 0.1
@@ -104,7 +104,7 @@ class Tally:
         self.nodes: dict[str, None] = {}
         self.images: dict[str, str] = {}
         self.versions: dict[str, str] = {}
-        self.cursor: Cursor | None = None
+        self.cursor: StoredCursor | None = None
         self.log_characters = 0
         self._untimed = trainer_of(variant).untimed_steps(variant)
 

@@ -14,7 +14,7 @@ from pydantic import Field
 from benchmarks.planning.trials import RunIdentity
 from benchmarks.record import Record
 from benchmarks.spec.variant import Variant
-from runner.events import Cursor, Ended, Exited, Gap, Interrupted, Started
+from runner.events import Ended, Exited, Gap, Interrupted, Started, StoredCursor
 
 FinalState = Literal["succeeded", "failed", "invalid", "stalled", "cancelled", "lost"]
 State = Literal["pending", "queued", "running"] | FinalState
@@ -201,7 +201,7 @@ class Chunk(Versioned):
     logs: list[Log] = Field(default_factory=list)
     happenings: list[TrialEvent] = Field(default_factory=list)
     versions: dict[str, str] = Field(default_factory=dict)
-    cursor: Cursor | None = None
+    cursor: StoredCursor | None = None
 
 
 Badput = Literal["startup", "recovery", "repeated_steps", "preemption", "stall", "other"]

@@ -1,4 +1,4 @@
-"""Workloads as JobSets, built as data. A dry run prints these objects, and a real run sends them."""
+"""Build the JobSet of a workload as plain data. A dry run prints these objects, and a real run sends them."""
 
 import json
 import math
@@ -15,8 +15,11 @@ __all__ = ["SPEC_HASH", "Manifest", "first_job_name", "jobset"]
 
 SPEC_HASH = "slicebench/spec-hash"
 
+_LONGEST_POD_NAME = 63
+
 
 def jobset(workload: Workload) -> Manifest:
+    """Return the workload's JobSet. Raises WorkloadError if it cannot have one."""
     spec = pathways_spec(workload) if workload.on_pathways else mcjax_spec(workload)
     spec["failurePolicy"] = _failure_policy(workload)
     if workload.ttl_s is not None:
@@ -48,7 +51,8 @@ def jobset(workload: Workload) -> Manifest:
 
 
 def first_job_name(workload: Workload) -> str:
-    return f"{workload.name}-{HEAD if workload.on_pathways else JOB}-0"
+    job = HEAD if workload.on_pathways else JOB
+    return f"{workload.name}-{job}-0"
 
 
 def _failure_policy(workload: Workload) -> Manifest:
@@ -65,9 +69,13 @@ def _failure_policy(workload: Workload) -> Manifest:
 def _check_name(name: str, spec: Manifest) -> None:
     if not re.fullmatch(r"[a-z]([a-z0-9-]*[a-z0-9])?", name):
         raise WorkloadError(f"The name {name!r} must be lower-case letters, digits and dashes, with a letter first.")
-    suffix = max(
-        len(f"-{job['name']}-{job['replicas'] - 1}-{job['template']['spec']['completions'] - 1}-abcde")
-        for job in spec["replicatedJobs"]
-    )
-    if len(name) + suffix > 63:
-        raise WorkloadError(f"The name {name} makes its pods' names too long. Use at most {63 - suffix} characters.")
+    room = _LONGEST_POD_NAME - max(len(_last_pod_suffix(job)) for job in spec["replicatedJobs"])
+    if len(name) > room:
+        raise WorkloadError(f"The name {name} makes its pods' names too long. Use at most {room} characters.")
+
+
+def _last_pod_suffix(job: Manifest) -> str:
+    """Return what follows the JobSet's name in the name of the job's last pod. It ends in five random letters."""
+    last_replica = job["replicas"] - 1
+    last_index = job["template"]["spec"]["completions"] - 1
+    return f"-{job['name']}-{last_replica}-{last_index}-abcde"

@@ -1,4 +1,4 @@
-"""Multi-controller JAX: the same trainer on every host."""
+"""Build the JobSet for multi-controller JAX, which runs the same trainer on every host."""
 
 from runner.jobset import pods
 from runner.jobset.pods import Manifest
@@ -22,10 +22,15 @@ def mcjax_spec(workload: Workload) -> Manifest:
         **facts("", f"{workload.name}-{JOB}-0-0.{workload.name}", _COORDINATOR_PORT, _COLLECTIVES_PORT),
         Fact.RANK: _HOST_INDEX,
     }
-    argv, wanted = workload.program("trainer").argv, workload.trainer_env()
-    env = {name: filled[value] if isinstance(value, Fact) else value for name, value in wanted.items()}
-    rank_variables = [name for name, value in wanted.items() if value is Fact.RANK]
+    env: dict[str, object] = {}
+    rank_variables = []
+    for name, value in workload.trainer_env().items():
+        env[name] = filled[value] if isinstance(value, Fact) else value
+        if value is Fact.RANK:
+            rank_variables.append(name)
+    argv = workload.program("trainer").argv
     if rank_variables and replicas > 1:
+        # With several slices, the host's index is not the rank. A prelude works the rank out and exports it.
         argv = with_rank(argv, hosts, rank_variables)
         env = {name: value for name, value in env.items() if name not in rank_variables}
         env |= {"SLICEBENCH_SLICE": pods.jobset_label("job-index"), "SLICEBENCH_HOST": _HOST_INDEX}

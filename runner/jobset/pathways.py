@@ -1,6 +1,7 @@
-"""Pathways: one head pod with the trainer, the proxy and the resource manager, and a worker on every TPU host.
+"""Build the JobSet for Pathways.
 
-The servers' arguments and variables are those that xpk 1.16.0 gives them.
+One head pod holds the trainer, the proxy and the resource manager, and every TPU host has a worker. The servers'
+arguments and variables are those that xpk 1.16.0 gives them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,7 +17,10 @@ HEAD = "pathways-head"
 WORKERS = "worker"
 DEFAULT_SCRATCH = "gs://cloud-pathways-staging/tmp"
 
-_PROXY_PORT, _SERVER_PORT, _WORKER_PORT, _SIDECAR_PORT = 29000, 29001, 29005, 50051
+_PROXY_PORT = 29000
+_SERVER_PORT = 29001
+_WORKER_PORT = 29005
+_SIDECAR_PORT = 50051
 _FIND_SERVER = Expanded(f"--resource_manager_address=$(PATHWAYS_HEAD):{_SERVER_PORT}")
 _JOB_NAMES = {
     "JOBSET_NAME": pods.pod_field("metadata.annotations['jobset.sigs.k8s.io/jobset-name']"),
@@ -60,7 +64,8 @@ def _head_job(workload: Workload, head: object) -> Manifest:
 
 def _worker_job(workload: Workload, head: object) -> Manifest:
     spec = {**pods.placement_on_chips(workload), "restartPolicy": "OnFailure", "containers": [_worker(workload, head)]}
-    if image := workload.pathways.colocated_python_image:
+    image = workload.pathways.colocated_python_image
+    if image:
         spec["initContainers"] = [_colocated_python(workload, image)]
         spec["containers"][0]["volumeMounts"].append(_SHARED_TMP)
         spec["volumes"] = [{"name": _SHARED_TMP["name"], "emptyDir": {}}]
@@ -90,7 +95,8 @@ def _proxy(workload: Workload, head: object) -> Manifest:
         args.append(f"--num_elastic_slices={pathways.elastic_slices}")
     if pathways.colocated_python_image:
         args.append("--sidecar_name=external")
-    env, limits = {"PATHWAYS_HEAD": head}, {"cpu": "16", "memory": "100G"}
+    env = {"PATHWAYS_HEAD": head}
+    limits = {"cpu": "16", "memory": "100G"}
     return _server(workload, "proxy", pathways.proxy_image, [_PROXY_PORT], args, env, limits)
 
 
@@ -100,7 +106,8 @@ def _resource_manager(workload: Workload, head: object) -> Manifest:
         f"--instance_count={workload.slices}",
         f"--instance_type={workload.accelerator.pathways_instance_type}",
     ]
-    env, limits = {**_JOB_NAMES, "HOST_ADDRESS": head, "TPU_SKIP_MDS_QUERY": "true"}, {"cpu": "8", "memory": "32G"}
+    env = {**_JOB_NAMES, "HOST_ADDRESS": head, "TPU_SKIP_MDS_QUERY": "true"}
+    limits = {"cpu": "8", "memory": "32G"}
     return _server(workload, "server", workload.pathways.server_image, [_SERVER_PORT, 29002], args, env, limits)
 
 
@@ -140,11 +147,13 @@ def _server(
     env: Mapping[str, object],
     limits: Mapping[str, object],
 ) -> Manifest:
+    """Return the container of one of Pathways' servers. The user's arguments override ours of the same name."""
     program = workload.program(role)
     scratch = workload.pathways.scratch or f"{DEFAULT_SCRATCH}/{workload.name}"
     ours = [f"--server_port={ports[0]}", f"--gcs_scratch_location={scratch}", *args]
     overridden = {arg.partition("=")[0] for arg in program.argv}
-    argv = [*(arg for arg in ours if arg.partition("=")[0] not in overridden), *program.argv]
+    argv = [arg for arg in ours if arg.partition("=")[0] not in overridden]
+    argv += program.argv
     return {
         "name": pods.CONTAINERS[role],
         **pods.image_fields(image),

@@ -1,4 +1,4 @@
-"""The pieces that both frameworks' JobSets are made of."""
+"""Build the containers, pods and Jobs that the JobSets of both frameworks are made of."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
@@ -39,11 +39,11 @@ exit "$status"
 
 
 class Expanded(str):
-    """Our own text, in which the kubelet is meant to expand $(NAME)."""
+    """This is our own text, in which the kubelet is meant to expand $(NAME)."""
 
 
 def literal(text: str) -> str:
-    """The kubelet expands $(NAME) and turns $$ into $. Doubling every $ undoes both."""
+    """Escape text so that it arrives as it is. The kubelet would expand $(NAME), and turn $$ into $."""
     return str(text) if isinstance(text, Expanded) else text.replace("$", "$$")
 
 
@@ -56,20 +56,23 @@ def jobset_label(name: str) -> Manifest:
 
 
 def image_fields(image: str) -> Manifest:
-    """By default a node would go on running whichever build it first pulled for a tag."""
-    return {"image": image, "imagePullPolicy": "IfNotPresent" if "@" in image else "Always"}
+    """Return a container's image and pull policy."""
+    # By default a node would go on running whichever build it first pulled for a tag.
+    policy = "IfNotPresent" if "@" in image else "Always"
+    return {"image": image, "imagePullPolicy": policy}
 
 
 def env_list(env: Mapping[str, object]) -> list[Manifest]:
-    """Values are text, a FromSecret, or a `valueFrom` source."""
+    """Return a container's `env`. Each value is text, a FromSecret, or a `valueFrom` source."""
     entries: list[Manifest] = []
     for name, value in env.items():
         assert not isinstance(value, Fact), f"{name} was not filled in"
-        if isinstance(value, FromSecret):
-            value = {"secretKeyRef": {"name": value.secret, "key": value.key}}
-        entries.append(
-            {"name": name, **({"value": literal(value)} if isinstance(value, str) else {"valueFrom": value})}
-        )
+        if isinstance(value, str):
+            entries.append({"name": name, "value": literal(value)})
+        elif isinstance(value, FromSecret):
+            entries.append({"name": name, "valueFrom": {"secretKeyRef": {"name": value.secret, "key": value.key}}})
+        else:
+            entries.append({"name": name, "valueFrom": value})
     return entries
 
 
@@ -79,20 +82,19 @@ def resources(workload: Workload, role: Role, defaults: Mapping[str, object]) ->
 
 
 def volume_mounts(workload: Workload) -> list[Manifest]:
-    return [
-        {"name": "shm", "mountPath": "/dev/shm"},
-        *(
-            {"name": f"volume-{index}", "mountPath": volume.path, "readOnly": volume.read_only}
-            for index, volume in enumerate(workload.cluster.volumes)
-        ),
-    ]
+    mounts: list[Manifest] = [{"name": "shm", "mountPath": "/dev/shm"}]
+    for index, volume in enumerate(workload.cluster.volumes):
+        mounts.append({"name": f"volume-{index}", "mountPath": volume.path, "readOnly": volume.read_only})
+    return mounts
 
 
 def trainer_container(
     workload: Workload, argv: Iterable[str], env: Mapping[str, object], limits: Mapping[str, object]
 ) -> Manifest:
+    mounts = volume_mounts(workload)
     if workload.source:
         argv = with_source(tuple(argv), archives.PARTS, archives.SCRATCH)
+        mounts += [dict(mount) for mount in archives.MOUNTS]
     if workload.accelerator.platform == "gpu":
         argv = with_libraries(tuple(argv), _GKE_GPU_DRIVER)
     if workload.fatal_exit_codes:
@@ -103,7 +105,7 @@ def trainer_container(
         "command": [literal(word) for word in argv],
         "env": env_list(env),
         "resources": resources(workload, "trainer", limits),
-        "volumeMounts": [*volume_mounts(workload), *(map(dict, archives.MOUNTS) if workload.source else ())],
+        "volumeMounts": mounts,
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
     if "google.com/tpu" in limits:
@@ -112,14 +114,18 @@ def trainer_container(
 
 
 def placement_on_chips(workload: Workload) -> Manifest:
-    cluster, accelerator = workload.cluster, workload.accelerator
+    """Return the node selector and the tolerations of a pod that holds chips."""
+    cluster = workload.cluster
+    accelerator = workload.accelerator
     selector = {
         **accelerator.node_selector,
         "cloud.google.com/gke-spot": "true" if cluster.spot else None,
         "cloud.google.com/reservation-name": cluster.reservation,
         **cluster.node_selector,
     }
-    taints = [*list(accelerator.resources)[:1], *(["cloud.google.com/gke-spot"] if cluster.spot else [])]
+    taints = list(accelerator.resources)[:1]  # A node with chips has a taint that is named after their resource.
+    if cluster.spot:
+        taints.append("cloud.google.com/gke-spot")
     return {
         "nodeSelector": {label: value for label, value in selector.items() if value is not None},
         "tolerations": [{"key": key, "operator": "Exists"} for key in taints],
@@ -127,9 +133,11 @@ def placement_on_chips(workload: Workload) -> Manifest:
 
 
 def pod_template(workload: Workload, roles: Collection[Role], spec: Manifest) -> Manifest:
-    """`spec` with what every pod has, and then the user's patches for the roles that it holds."""
+    """Return a template of `spec` and what every pod has, with the user's patches for the roles that it holds."""
     cluster = workload.cluster
-    on_host = workload.accelerator.platform == "tpu" if cluster.host_network is None else cluster.host_network
+    on_host = cluster.host_network
+    if on_host is None:
+        on_host = workload.accelerator.platform == "tpu"
     spec = {
         "restartPolicy": "Never",
         # The pause container becomes PID 1. As PID 1, the trainer would ignore any signal that it does not handle.
@@ -141,17 +149,14 @@ def pod_template(workload: Workload, roles: Collection[Role], spec: Manifest) ->
         "serviceAccountName": cluster.service_account,
         "imagePullSecrets": [{"name": name} for name in cluster.image_pull_secrets],
         **spec,
-        "volumes": [
-            {"name": "shm", "emptyDir": {"medium": "Memory"}},
-            *({"name": f"volume-{index}", **volume_source(volume)} for index, volume in enumerate(cluster.volumes)),
-            *(archives.volumes(workload) if workload.source and "trainer" in roles else ()),
-            *spec.get("volumes", ()),
-        ],
+        "volumes": [*_volumes(workload, roles), *spec.get("volumes", ())],
     }
     metadata: Manifest = {"labels": {**MANAGED_BY, **workload.labels}}
     if any(volume.bucket for volume in cluster.volumes):
         metadata["annotations"] = {"gke-gcsfuse/volumes": "true"}
-    template = {"metadata": metadata, "spec": {key: value for key, value in spec.items() if value or value == 0}}
+    # Empty values are left out, but 0 and false are kept.
+    spec = {key: value for key, value in spec.items() if value or value == 0}
+    template = {"metadata": metadata, "spec": spec}
     for role in roles:
         if role in cluster.pod_patch:
             template = patched(template, cluster.pod_patch[role], role)
@@ -159,7 +164,7 @@ def pod_template(workload: Workload, roles: Collection[Role], spec: Manifest) ->
 
 
 def replicated_job(workload: Workload, name: str, replicas: int, pods: int, template: Manifest) -> Manifest:
-    """One lost pod fails its Job at once, so that the JobSet restarts the whole gang."""
+    """Return one entry of `replicatedJobs`. A lost pod fails its Job at once, so that the JobSet restarts all pods."""
     spec = {"completionMode": "Indexed", "parallelism": pods, "completions": pods, "backoffLimit": 0}
     if workload.time_limit_s:
         spec["activeDeadlineSeconds"] = math.ceil(workload.time_limit_s)
@@ -168,6 +173,15 @@ def replicated_job(workload: Workload, name: str, replicas: int, pods: int, temp
         codes = {"containerName": "trainer", "operator": "In", "values": sorted(set(workload.fatal_exit_codes))}
         spec["podFailurePolicy"] = {"rules": [{"action": "FailJob", "onExitCodes": codes}]}
     return {"name": name, "replicas": replicas, "template": {"spec": {**spec, "template": template}}}
+
+
+def _volumes(workload: Workload, roles: Collection[Role]) -> list[Manifest]:
+    volumes: list[Manifest] = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
+    for index, volume in enumerate(workload.cluster.volumes):
+        volumes.append({"name": f"volume-{index}", **volume_source(volume)})
+    if workload.source and "trainer" in roles:
+        volumes += archives.volumes(workload)
+    return volumes
 
 
 def volume_source(volume: Volume) -> Manifest:

@@ -1,7 +1,7 @@
-"""The back end that runs workloads as JobSets, with or without Kueue.
+"""This back end runs workloads as JobSets, with or without Kueue.
 
-Watches keep a `mirror` of the cluster. For each workload a `tracker` compares that with what it has told so far, and
-puts the difference in the `outbox`. So a missed change, an outage and a new client are all the same case.
+Watches keep a `mirror` of the cluster. For each workload a `tracker` compares that with what it has reported so far,
+and puts the difference in the `outbox`. So a missed change, an outage and a new client are all the same case.
 """
 
 import math
@@ -11,7 +11,7 @@ from functools import partial
 
 from runner.archives import ReadArchive, no_archives
 from runner.errors import Unreachable
-from runner.events import Cursor, Event
+from runner.events import Event, StoredCursor
 from runner.jobset import jobset
 from runner.kubernetes import control
 from runner.kubernetes.agenda import Agenda
@@ -20,7 +20,7 @@ from runner.kubernetes.checks import check_workloads, require_fit
 from runner.kubernetes.delivery import check_delivery, deliver
 from runner.kubernetes.mirror import Mirror
 from runner.kubernetes.objects import Halt, JobSet
-from runner.kubernetes.outbox import Journal, Outbox, Progress
+from runner.kubernetes.outbox import Cursor, Journal, Outbox
 from runner.kubernetes.tracker import Tracker
 from runner.settings import Cluster
 from runner.workload import Method, Workload
@@ -30,7 +30,10 @@ __all__ = ["Api", "KubernetesBackend"]
 
 
 class KubernetesBackend:
-    """Calls raise Unreachable after `patience_s`. Following waits out any Outage, but not so long a refusal."""
+    """Calls raise Unreachable after `patience_s`.
+
+    Following waits for the end of an outage however long it is, but gives up on a refusal after `patience_s`.
+    """
 
     durable = True
 
@@ -56,14 +59,16 @@ class KubernetesBackend:
         deliver(self.api, workload, uid, self._archives)
         return uid
 
-    def follow(self, workload: Workload, uid: str, cursor: Cursor | None = None) -> None:
-        """From a cursor that is past the end, Ended comes once more, so that nobody waits for it in vain."""
+    def follow(self, workload: Workload, uid: str, cursor: StoredCursor | None = None) -> None:
+        """Follow the workload. If the cursor is past its end, Ended comes once more, so that nobody waits in vain."""
         name = workload.name
-        if earlier := self._trackers.get(name):
+        earlier = self._trackers.get(name)
+        if earlier:
             if earlier.uid == uid:
                 return
             earlier.journal.dropped = True
-        journal, wake = Journal(self._outbox, name, Progress.from_cursor(cursor)), partial(self._agenda.wake, name)
+        journal = Journal(self._outbox, name, Cursor.from_stored(cursor))
+        wake = partial(self._agenda.wake, name)
         self._mirror.follow(name)
         self._trackers[name] = Tracker(self.api, self._mirror, journal, workload, uid, wake)
         wake()
@@ -77,17 +82,20 @@ class KubernetesBackend:
         return control.disrupt(self.api, self._mirror.view(name, uid).pods, role, method)
 
     def stop(self, name: str) -> None:
-        """One that has ended already keeps its outcome. This works on a workload that is not followed, too."""
-        if tracker := self._trackers.get(name):
+        """Stop the workload, whether or not it is followed. One that has already ended keeps its outcome."""
+        tracker = self._trackers.get(name)
+        if tracker:
             tracker.is_stopped = True
-        if source := self.api.find(self.api.path("jobsets", name)):
+        source = self.api.find(self.api.path("jobsets", name))
+        if source:
             found = JobSet.read(source)
             if not found.outcome and (not tracker or tracker.uid == found.uid):
                 why = Halt("stopped", "", time.time(), found.restarts, was_running=found.has_pods)
                 control.halt(self.api, found, found.halt or why)
 
     def release(self, name: str) -> None:
-        if tracker := self._trackers.get(name):
+        tracker = self._trackers.get(name)
+        if tracker:
             self.api.delete(self.api.path("jobsets", name), tracker.uid)
             tracker.journal.dropped = True
             del self._trackers[name]
@@ -99,8 +107,11 @@ class KubernetesBackend:
         self._outbox.close()
 
     def _step(self, name: str) -> float:
+        tracker = self._trackers.get(name)
+        if not tracker:
+            return math.inf
         try:
-            return tracker.step() if (tracker := self._trackers.get(name)) else math.inf
+            return tracker.step()
         except Unreachable:
             return 1
         except Exception as fault:

@@ -1,4 +1,4 @@
-"""A few threads that work on whichever workloads are due, and never two on the same one."""
+"""Share a few threads among the workloads that are due. Two threads never work on the same workload."""
 
 import math
 import threading
@@ -10,7 +10,7 @@ from runner.kubernetes.api import THREADS
 
 class Agenda:
     def __init__(self, work: Callable[[str], float]) -> None:
-        """`work` returns how soon it is due again."""
+        """`work` takes a workload's name, and returns the seconds until that workload is due again."""
         self._work = work
         self._changed = threading.Condition()
         self._due: dict[str, float] = {}
@@ -44,10 +44,11 @@ class Agenda:
             while not self._closed:
                 free = ((due, name) for name, due in self._due.items() if name not in self._busy)
                 due, name = min(free, default=(math.inf, ""))
-                if (wait_s := due - time.monotonic()) <= 0:
+                wait_s = due - time.monotonic()
+                if wait_s <= 0:
                     del self._due[name]
                     self._busy.add(name)
-                    self._changed.notify()  # another thread now keeps the time for the rest
+                    self._changed.notify()  # Another thread must now wait for the next one that is due.
                     return name
                 self._changed.wait(min(wait_s, 3600))
             return None

@@ -1,4 +1,4 @@
-"""Kubernetes' API as plain dicts, with retries and deadlines.
+"""Call Kubernetes' API with plain dicts, retries and deadlines.
 
 The official client brings credentials, TLS and proxies. Its typed models take longer to import than we take to
 submit a hundred JobSets, so they stay unused.
@@ -23,7 +23,7 @@ from runner.kubernetes.contexts import load_configuration, resolve_context
 from runner.settings import Cluster
 
 THREADS = 16
-"""How many requests are worth making at once."""
+"""It is worth making this many requests at once."""
 
 _GROUPS = {
     "jobsets": "apis/jobset.x-k8s.io/v1alpha2",
@@ -33,17 +33,18 @@ _GROUPS = {
 _FIRST_CONTACT_S = 8
 _REFUSALS = 3
 _PAGE = 500
-_BUSY_QUOTA = ("POST", "Conflict")  # creations that race to update one ResourceQuota
+_BUSY_QUOTA = ("POST", "Conflict")  # Creations get this when they race to update one ResourceQuota.
 
 Query = Mapping[str, object]
 
 
 class ApiError(WorkloadError):
-    """The server's refusal, which asking again would not change."""
+    """The server refused a request, and asking again would not change that."""
 
     def __init__(self, status: int, reason: str, message: str) -> None:
         super().__init__(message)
-        self.status, self.reason = status, reason
+        self.status = status
+        self.reason = reason
 
 
 class Silence(Unreachable):
@@ -55,25 +56,34 @@ class LoggedOut(Unreachable):
 
 
 class Refusals:
-    """An outage is waited out, but a refusal that lasts needs a person."""
+    """This times a series of refusals. An outage ends by itself, but a refusal that lasts needs a person."""
 
     def __init__(self, patience_s: float) -> None:
-        self._patience_s, self._since = patience_s, math.inf
+        self._patience_s = patience_s
+        self._since = math.inf
 
-    def last(self, error: Exception | None) -> bool:
-        """Take a try's error, or None. Whether every try has been refused for `patience_s`."""
+    def reset(self) -> None:
+        """Record a request that was not refused."""
+        self._since = math.inf
+
+    def has_lasted_too_long(self, error: Exception | None) -> bool:
+        """Record a request's error, or None. Return whether every request has been refused for `patience_s`."""
         now = time.monotonic()
-        self._since = min(self._since, now) if isinstance(error, LoggedOut | ApiError) else math.inf
+        if isinstance(error, LoggedOut | ApiError):
+            self._since = min(self._since, now)
+        else:
+            self.reset()
         return now - self._since >= self._patience_s
 
 
 class Api:
-    """Threads may share one. A call raises ApiError, or Unreachable once it has tried for `patience_s`."""
+    """Threads may share one Api. A call raises ApiError, or Unreachable once it has tried for `patience_s`."""
 
     def __init__(self, cluster: Cluster, patience_s: float = 120, silence_s: float = 30) -> None:
         self.context = resolve_context(cluster)
         self.namespace = cluster.namespace
-        self.patience_s, self.silence_s = patience_s, silence_s
+        self.patience_s = patience_s
+        self.silence_s = silence_s
         self.closed = threading.Event()
         self._cluster = cluster
         self._lock = threading.Lock()
@@ -82,20 +92,23 @@ class Api:
         self._connect()
 
     def path(self, plural: str, *rest: str) -> str:
-        """Within the namespace, such as path("pods", name, "log")."""
+        """Return a path within the namespace, as in path("pods", name, "log")."""
         group = self.kueue if plural in ("workloads", "localqueues") else _GROUPS.get(plural, "api/v1")
         return "/".join((f"/{group}/namespaces/{self.namespace}/{plural}", *rest))
 
     @cached_property
     def kueue(self) -> str | None:
-        """Where Kueue's API is, if the cluster has it."""
+        """This is the path of Kueue's API, if the cluster has it."""
         group = self.find("/apis/kueue.x-k8s.io")
         return f"apis/{group['preferredVersion']['groupVersion']}" if group else None
 
     def request(
         self, method: str, path: str, body: object = None, query: Query | None = None, patience_s: float | None = None
     ) -> Manifest:
-        """A PATCH is a merge patch. A POST whose reply was lost is sent again, and may then meet AlreadyExists."""
+        """Send a request, and return the reply.
+
+        A PATCH is a merge patch. A POST whose reply was lost is sent again, and may then meet AlreadyExists.
+        """
         data = self._send(method, path, body, query, patience_s, whole=True).data
         try:
             reply: Manifest = json.loads(data)
@@ -113,7 +126,7 @@ class Api:
             return None
 
     def delete(self, path: str, uid: str) -> bool:
-        """Delete the object and what it owns. False if it is gone, or another has taken its name."""
+        """Delete the object and what it owns. Return False if it is gone, or another has taken its name."""
         try:
             self.request("DELETE", path, {"preconditions": {"uid": uid}, "propagationPolicy": "Background"})
         except ApiError as error:
@@ -123,7 +136,7 @@ class Api:
         return True
 
     def list(self, path: str, selector: str = "", patience_s: float | None = None) -> tuple[Sequence[Manifest], str]:
-        """The objects with these labels, and the version to watch from."""
+        """Return the objects with these labels, and the version to watch from."""
         items: list[Manifest] = []
         token = ""
         while True:
@@ -133,16 +146,19 @@ class Api:
             except ApiError as error:
                 if error.status != 410 or not token:
                     raise
-                items, token = [], ""
+                # The list has expired between two pages, so start it again.
+                items = []
+                token = ""
                 continue
             items += page["items"] or ()
-            if not (token := page["metadata"].get("continue")):
+            token = page["metadata"].get("continue")
+            if not token:
                 return items, page["metadata"]["resourceVersion"]
 
     def watch(
         self, path: str, selector: str, version: str, patience_s: float | None = None
     ) -> Iterator[tuple[str, Manifest]]:
-        """Changes and bookmarks. The server ends a healthy watch before it could pass for a silent one."""
+        """Yield changes and bookmarks. The server ends a healthy watch before we could take it for a silent one."""
         query = {
             "watch": "true",
             "labelSelector": selector,
@@ -163,7 +179,7 @@ class Api:
 
         query = urlencode({"container": container, "command": argv, "stdout": "true", "stderr": "true"}, doseq=True)
         url = f"ws{self._configuration.host.removeprefix('http')}{self.path('pods', pod, 'exec')}?{query}"
-        websocket.setdefaulttimeout(self.silence_s)  # the client offers no other way to bound the handshake
+        websocket.setdefaulttimeout(self.silence_s)  # The client has no other way to limit the handshake.
         try:
             session = WSClient(self._configuration, url, self._credentials(), capture_all=True)
             with contextlib.closing(session):
@@ -178,7 +194,7 @@ class Api:
         self.closed.set()
         with self._lock:
             for response in self._streams:
-                with contextlib.suppress(OSError, ValueError, RuntimeError):  # it has just ended by itself
+                with contextlib.suppress(OSError, ValueError, RuntimeError):  # It has just ended by itself.
                     response.shutdown()
             self._pool.clear()
 
@@ -188,24 +204,30 @@ class Api:
         self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
 
     def _credentials(self) -> dict[str, str]:
-        with self._lock:  # the client renews a token that is about to expire
+        with self._lock:  # The client renews a token that is about to expire.
             return {entry["key"]: entry["value"] for entry in self._configuration.auth_settings().values()}
 
     def _renew(self, refused: urllib3.PoolManager) -> None:
-        with self._lock, contextlib.suppress(WorkloadError):  # the kubeconfig may be half written
+        with self._lock, contextlib.suppress(WorkloadError):  # The kubeconfig may be half written.
             if self._pool is refused:
                 self._connect()
 
     def _send(
         self, method: str, path: str, body: object, query: Query | None, patience_s: float | None, whole: bool
     ) -> urllib3.BaseHTTPResponse:
-        target = f"{path}?{urlencode({key: value for key, value in (query or {}).items() if value})}".rstrip("?")
+        """Send the request until it succeeds or is refused. With `whole`, the reply's body is read too."""
+        given = {key: value for key, value in (query or {}).items() if value}
+        target = f"{path}?{urlencode(given)}".rstrip("?")
         content = None if body is None else json.dumps(body).encode()
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        patience_s = self.patience_s if patience_s is None else patience_s
-        began, pause_s, refusals = time.monotonic(), 0.1, 0
+        if patience_s is None:
+            patience_s = self.patience_s
+        began = time.monotonic()
+        pause_s = 0.1
+        refusals = 0
         while not self.closed.is_set():
-            pool, wait_s = self._pool, pause_s * random.uniform(1, 1.5)
+            pool = self._pool
+            wait_s = pause_s * random.uniform(1, 1.5)
             timeout_s = self.silence_s
             if whole and not self._has_answered:
                 timeout_s = min(timeout_s, max(began + _FIRST_CONTACT_S - time.monotonic(), 1))
@@ -230,16 +252,20 @@ class Api:
                 problem = f"answers {error.status}: {error}"
                 # When a credential plugin fails, the client goes on with no credentials.
                 if error.status == 401 or (error.status == 403 and "system:anonymous" in str(error)):
-                    if (refusals := refusals + 1) == _REFUSALS:
+                    refusals += 1
+                    if refusals == _REFUSALS:
                         raise LoggedOut(f"The cluster {self.context} refuses our credentials. Log in again.")
                     self._renew(pool)
                     self.closed.wait(wait_s)
                     continue
-                if not (error.status in (408, 429) or error.status >= 500 or (method, error.reason) == _BUSY_QUOTA):
+                if not _is_temporary(method, error):
                     raise error
-                if (asked := response.headers.get("Retry-After", "")).isdecimal():
-                    wait_s = max(wait_s, int(asked))
-            left_s = began + min(patience_s, patience_s if self._has_answered else _FIRST_CONTACT_S) - time.monotonic()
+                retry_after = response.headers.get("Retry-After", "")
+                if retry_after.isdecimal():
+                    wait_s = max(wait_s, int(retry_after))
+            # A cluster that has never answered is more likely a wrong address than an outage, so we give up soon.
+            limit_s = patience_s if self._has_answered else min(patience_s, _FIRST_CONTACT_S)
+            left_s = began + limit_s - time.monotonic()
             if wait_s > left_s:
                 raise Unreachable(f"The cluster {self.context} {problem}")
             self.closed.wait(wait_s)
@@ -251,7 +277,8 @@ class Api:
             self._streams.add(response)
         try:
             while not self.closed.is_set():
-                if not (chunk := response.read1(1 << 18)):
+                chunk = response.read1(1 << 18)
+                if not chunk:
                     break
                 yield chunk
             if self.closed.is_set():
@@ -265,6 +292,10 @@ class Api:
                 self._streams.discard(response)
             response.close()
             response.release_conn()
+
+
+def _is_temporary(method: str, error: ApiError) -> bool:
+    return error.status in (408, 429) or error.status >= 500 or (method, error.reason) == _BUSY_QUOTA
 
 
 def _refusal(status: int, body: bytes) -> ApiError:

@@ -1,4 +1,4 @@
-"""Which cluster the user means, and the official client's configuration for it."""
+"""Find the cluster that the user means, and load the official client's configuration for it."""
 
 import os
 import re
@@ -14,13 +14,14 @@ from runner.settings import Cluster
 from xla_flags.spelling import did_you_mean
 
 IN_CLUSTER = "in-cluster"
-"""The context that stands for the service account of the pod that we run in."""
+"""This context stands for the service account of the pod that we run in."""
 
 # The client does not check a kubeconfig's shape before it uses it.
 _BAD_CONFIG = (config.ConfigException, yaml.YAMLError, OSError, ValueError, TypeError, AttributeError, KeyError)
 
 
 def resolve_context(cluster: Cluster) -> str:
+    """Return the name of the kubeconfig's context for the cluster, or raise WorkloadError."""
     if cluster.context == IN_CLUSTER:
         return IN_CLUSTER
     files = _files(cluster)
@@ -54,7 +55,7 @@ def load_configuration(cluster: Cluster, context: str) -> Any:
                 f"The context {IN_CLUSTER} works only in a pod with a service account: {error}"
             ) from None
         raise WorkloadError(f"The context {context} of {_files(cluster)} cannot be used: {error}") from None
-    if configuration.host == client.Configuration().host:  # the client's default, which nobody asked for
+    if configuration.host == client.Configuration().host:  # This is the client's default, which nobody asked for.
         raise WorkloadError(f"The context {context} of {_files(cluster)} names no server. Get its credentials again.")
     return configuration
 
@@ -64,12 +65,15 @@ def _files(cluster: Cluster) -> str:
 
 
 def _contexts(files: str) -> tuple[list[str], str]:
-    """The client's own listing fails on a kubeconfig with no current context."""
+    """Return the contexts' names and the current one. The client's own listing fails if there is no current one."""
     names: list[str] = []
     current = ""
-    for path in (Path(file).expanduser() for file in files.split(os.pathsep) if file):
+    paths = [Path(file).expanduser() for file in files.split(os.pathsep) if file]
+    for path in paths:
         try:
-            content = (yaml.safe_load(path.read_bytes()) if path.exists() else None) or {}
+            if not path.exists():
+                continue
+            content = yaml.safe_load(path.read_bytes()) or {}
             names += [str(context["name"]) for context in content.get("contexts") or ()]
             current = current or str(content.get("current-context") or "")
         except _BAD_CONFIG as error:

@@ -1,4 +1,4 @@
-"""What we do to workloads: create, halt and disrupt them."""
+"""Create, halt and disrupt workloads."""
 
 import json
 import time
@@ -32,7 +32,8 @@ done 2>/dev/null
 
 def create(api: Api, manifest: Manifest) -> str:
     """Create the JobSet, or adopt the very same one, and return its UID."""
-    wanted, deadline = manifest["metadata"], time.monotonic() + api.patience_s
+    wanted = manifest["metadata"]
+    deadline = time.monotonic() + api.patience_s
     name = wanted["name"]
     while True:
         try:
@@ -59,8 +60,9 @@ def halt(api: Api, jobset: JobSet, why: Halt) -> None:
     """End the pods for good, and keep the JobSet as the record of why."""
     path = api.path("jobsets", jobset.name)
     metadata = {"uid": jobset.uid, "annotations": {HALT: json.dumps(why)}}
+    spec = {} if jobset.queue else {"suspend": True}
     try:
-        api.request("PATCH", path, {"metadata": metadata, "spec": {} if jobset.queue else {"suspend": True}})
+        api.request("PATCH", path, {"metadata": metadata, "spec": spec})
         # Kueue would undo a suspension, unless its Workload is inactive or the JobSet has left the queue.
         if not _deactivate(api, jobset) and jobset.queue:
             metadata["labels"] = {"kueue.x-k8s.io/queue-name": None}
@@ -72,9 +74,14 @@ def halt(api: Api, jobset: JobSet, why: Halt) -> None:
 
 
 def _deactivate(api: Api, jobset: JobSet) -> bool:
-    deadline = time.monotonic() + (3 if jobset.queue and jobset.suspended else 0)  # Kueue may be about to make it
-    while not (admissions := admissions_of(api, jobset.uid)) and time.monotonic() < deadline:
+    """Deactivate Kueue's Workloads for the JobSet. Return False if there is none, or if we may not."""
+    deadline = time.monotonic()
+    if jobset.queue and jobset.suspended:  # Kueue may be about to make the Workload.
+        deadline += 3
+    admissions = admissions_of(api, jobset.uid)
+    while not admissions and time.monotonic() < deadline:
         time.sleep(0.2)
+        admissions = admissions_of(api, jobset.uid)
     try:
         for admission in admissions:
             api.request("PATCH", api.path("workloads", admission["metadata"]["name"]), {"spec": {"active": False}})
@@ -86,13 +93,15 @@ def _deactivate(api: Api, jobset: JobSet) -> bool:
 
 
 def disrupt(api: Api, pods: Sequence[Pod], role: Role, method: Method) -> bool:
+    """End the role's first process by `method`. Return False if no such process is running."""
     container = CONTAINERS[role]
-    running = [pod for pod in pods if not pod.leaving and (found := pod.containers.get(container)) and found.running]
-    if not (pod := next((pod for pod in running if pod.is_first(role)), None)):
+    pod = _first_running(pods, role)
+    if not pod:
         return False
     if method == "delete_pod":
         return api.delete(api.path("pods", pod.name), pod.uid)
-    argv = ("sh", "-c", _SIGNAL_MAIN_PROCESS, "disrupt", "KILL" if method == "kill" else "TERM")
+    signal = "KILL" if method == "kill" else "TERM"
+    argv = ("sh", "-c", _SIGNAL_MAIN_PROCESS, "disrupt", signal)
     try:
         printed = api.execute(pod.name, container, argv)
     except ApiError as error:
@@ -102,3 +111,11 @@ def disrupt(api: Api, pods: Sequence[Pod], role: Role, method: Method) -> bool:
     if "executable file not found" in printed:
         raise WorkloadError(f"{method} needs `sh` in the image of the {role}. delete_pod does not.")
     return "signalled" in printed
+
+
+def _first_running(pods: Sequence[Pod], role: Role) -> Pod | None:
+    for pod in pods:
+        container = pod.containers.get(CONTAINERS[role])
+        if pod.is_first(role) and not pod.leaving and container and container.running:
+            return pod
+    return None

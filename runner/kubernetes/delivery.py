@@ -13,8 +13,10 @@ NEEDED_WITH_SOURCE = {("", "configmaps"): ("create", "get", "delete")}
 
 
 def check_delivery(api: Api, workloads: Sequence[Workload], read: ReadArchive) -> None:
+    """Raise WorkloadError if a source is too large, or if the cluster would not take its ConfigMaps."""
     sources = {workload.source.sha256 for workload in workloads if workload.source}
-    if (size := max((len(read(sha256)) for sha256 in sources), default=0)) > LARGEST_ON_A_CLUSTER:
+    size = max((len(read(sha256)) for sha256 in sources), default=0)
+    if size > LARGEST_ON_A_CLUSTER:
         raise WorkloadError(
             f"`source` compresses to {size / 1e6:.1f} MB, and a cluster takes {LARGEST_ON_A_CLUSTER / 1e6:g} MB. "
             "Leave out data and assets, as in `source: {folder: ., exclude: [docs, tests, '*.npz']}`."
@@ -24,7 +26,7 @@ def check_delivery(api: Api, workloads: Sequence[Workload], read: ReadArchive) -
 
 
 def deliver(api: Api, workload: Workload, uid: str, read: ReadArchive) -> None:
-    """Doing it again completes what an interrupted client began."""
+    """Create the ConfigMaps of the workload's source. A second call completes what an interrupted client began."""
     if not workload.source:
         return
     try:
@@ -36,15 +38,15 @@ def deliver(api: Api, workload: Workload, uid: str, read: ReadArchive) -> None:
                     break
                 if found and not found.get("ownerReferences"):
                     raise WorkloadError(f"The ConfigMap {found['name']} is in the way of `source`. Delete it.")
-                if found:  # an earlier JobSet of this name had it, so it is about to be collected
+                if found:  # An earlier JobSet of this name owned it, so it is about to be deleted anyway.
                     api.delete(path, found["uid"])
-    except WorkloadError:  # its pods would hold chips, and wait for ever
+    except WorkloadError:  # Otherwise its pods would hold chips, and wait for ever.
         api.delete(api.path("jobsets", workload.name), uid)
         raise
 
 
 def _create(api: Api, config_map: Manifest, dry_run: bool = False) -> bool:
-    """False if it exists already."""
+    """Create the ConfigMap. Return False if it exists already."""
     try:
         api.request("POST", api.path("configmaps"), config_map, {"dryRun": "All" if dry_run else ""})
     except ApiError as error:

@@ -1,4 +1,4 @@
-"""Any JobSet of a namespace, whoever made it, in the terms of xpk's `workload list`."""
+"""Describe any JobSet of a namespace, whoever made it, in the terms of xpk's `workload list`."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -29,16 +29,19 @@ class Listed:
 
     @classmethod
     def read(cls, source: Manifest, deleted: bool = False) -> Self:
-        jobset, jobs = JobSet.read(source), source["spec"]["replicatedJobs"]
+        jobset = JobSet.read(source)
+        jobs = source["spec"]["replicatedJobs"]
         counts = source.get("status", {}).get("replicatedJobsStatus", ())
         status: Status = "QUEUED"
         message = jobset.message
         if jobset.outcome:
             status = "SUCCESSFUL" if jobset.outcome == "succeeded" else "FAILED"
         elif jobset.halt:
-            status, message = "FAILED", jobset.halt.message or "It was stopped."
+            status = "FAILED"
+            message = jobset.halt.message or "It was stopped."
         elif deleted or jobset.gone:
-            status, message = "FAILED", "It was deleted before it finished."
+            status = "FAILED"
+            message = "It was deleted before it finished."
         elif not jobset.suspended and any(job["ready"] or job["succeeded"] for job in counts):
             status = "RUNNING"
         return cls(
@@ -59,7 +62,7 @@ class Listed:
 
 
 def list_workloads(api: Api, labels: Mapping[str, str]) -> list[Listed]:
-    """Those that have all these labels, oldest first."""
+    """Return the workloads that have all these labels, oldest first."""
     selector = ",".join(f"{label}={value}" for label, value in labels.items())
     try:
         sources, _ = api.list(api.path("jobsets"), selector)
@@ -67,19 +70,33 @@ def list_workloads(api: Api, labels: Mapping[str, str]) -> list[Listed]:
         if error.status == 404:
             raise WorkloadError(f"The cluster {api.context} has no JobSet API, and so no workloads.") from None
         raise
-    return _as_kueue_sees(api, sorted(map(Listed.read, sources), key=lambda it: (it.created, it.name)))
+    workloads = [Listed.read(source) for source in sources]
+    workloads.sort(key=lambda workload: (workload.created, workload.name))
+    return _as_kueue_sees(api, workloads)
 
 
 def _as_kueue_sees(api: Api, workloads: list[Listed]) -> list[Listed]:
-    """A JobSet that Kueue has given up, as at its time limit, looks merely suspended."""
-    queued = [it.uid for it in workloads if it.status == "QUEUED"]
-    admissions = map(Admission.read, admissions_of(api, None if queued[1:] else queued[0])) if queued else ()
-    given_up = {it.owner: it.eviction for it in admissions if it.is_given_up and it.owner in queued}
-    return [replace(it, status="FAILED", message=given_up[it.uid]) if it.uid in given_up else it for it in workloads]
+    """Mark as failed the JobSets that Kueue has given up, as at their time limit. They look merely suspended."""
+    queued = [workload.uid for workload in workloads if workload.status == "QUEUED"]
+    if not queued:
+        return workloads
+    only_uid = queued[0] if len(queued) == 1 else None
+    given_up = {}
+    for source in admissions_of(api, only_uid):
+        admission = Admission.read(source)
+        if admission.is_given_up and admission.owner in queued:
+            given_up[admission.owner] = admission.eviction
+    marked = []
+    for workload in workloads:
+        if workload.uid in given_up:
+            marked.append(replace(workload, status="FAILED", message=given_up[workload.uid]))
+        else:
+            marked.append(workload)
+    return marked
 
 
 def find_workload(api: Api, name: str) -> Listed:
-    """By its exact name."""
+    """Return the workload that has exactly this name."""
     known = {workload.name: workload for workload in list_workloads(api, {})}
     if name not in known:
         hint = did_you_mean(name, known) or " `slicebench workload list` shows those that there are."
@@ -95,7 +112,7 @@ def read_again(api: Api, workload: Listed) -> Listed:
 
 
 def wait_for_end(api: Api, workload: Listed, timeout_s: float, say: Callable[[str], None]) -> Listed:
-    """The workload when it has finished, or as it is at the timeout, which closes `api`.
+    """Return the workload when it has finished, or as it is at the timeout. The timeout closes `api`.
 
     This watches, since polling could miss the end of one with a short TTL.
     """
@@ -103,13 +120,17 @@ def wait_for_end(api: Api, workload: Listed, timeout_s: float, say: Callable[[st
     timer.daemon = True
     if timeout_s:
         timer.start()
-    outage, refusals = None, Refusals(api.patience_s)
+    outage = None
+    refusals = Refusals(api.patience_s)
     while timeout_s and not workload.finished and not api.closed.is_set():
         try:
             version = api.request("GET", api.path("jobsets"), query={"limit": 1})["metadata"]["resourceVersion"]
-            workload, outage = read_again(api, workload), None
-            refusals.last(None)
-            for kind, source in () if workload.finished else api.watch(api.path("jobsets"), "", version):
+            workload = read_again(api, workload)
+            outage = None
+            refusals.reset()
+            if workload.finished:
+                break
+            for kind, source in api.watch(api.path("jobsets"), "", version):
                 if source["metadata"].get("uid") == workload.uid:
                     [workload] = _as_kueue_sees(api, [Listed.read(source, deleted=kind == "DELETED")])
                     if workload.finished:
@@ -118,7 +139,7 @@ def wait_for_end(api: Api, workload: Listed, timeout_s: float, say: Callable[[st
             if error.status != 410:
                 raise
         except Unreachable as error:
-            if refusals.last(error):
+            if refusals.has_lasted_too_long(error):
                 raise
             if not api.closed.is_set() and not outage:
                 say(f"{error} Still waiting.")
@@ -132,16 +153,18 @@ def wait_for_end(api: Api, workload: Listed, timeout_s: float, say: Callable[[st
 
 def pod_sources(api: Api, workload: Listed) -> list[Manifest]:
     sources, _ = api.list(api.path("pods"), f"{JOBSET_LABEL}jobset-name={workload.name}")
-    return [it for it in sources if Pod.read(it).owner in (workload.uid, "")]
+    return [source for source in sources if Pod.read(source).owner in (workload.uid, "")]
 
 
 def first_failure(api: Api, workload: Listed) -> tuple[str, int] | None:
-    """The pod that failed first, and its exit code, while it is still there."""
-    exits = [
-        (end.at, pod.name, end.code)
-        for pod in map(Pod.read, pod_sources(api, workload))
-        for container in pod.containers.values()
-        for end in container.exits.values()
-        if end.code and not container.is_sidecar and not pod.leaving
-    ]
-    return min(exits)[1:] if exits else None
+    """Return the name and the exit code of the pod that failed first, if that pod is still there."""
+    exits = []
+    for source in pod_sources(api, workload):
+        pod = Pod.read(source)
+        for container in pod.containers.values():
+            if not container.is_sidecar and not pod.leaving:
+                exits += [(end.at, pod.name, end.code) for end in container.exits.values() if end.code]
+    if not exits:
+        return None
+    _, pod_name, exit_code = min(exits)
+    return pod_name, exit_code

@@ -1,4 +1,4 @@
-"""The namespace's JobSets, pods and Kueue Workloads, kept current by three watches however many there are."""
+"""Keep a copy of the namespace's JobSets, pods and Kueue Workloads, with three watches however many there are."""
 
 import threading
 import time
@@ -23,7 +23,7 @@ _OUTAGE_AFTER_S = 2
 
 @dataclass(frozen=True)
 class View:
-    """One workload's objects. Those that are gone stay, as they last were."""
+    """These are one workload's objects. An object that is gone stays in the view, as it last was."""
 
     jobset: JobSet | None
     admission: Admission | None
@@ -38,8 +38,12 @@ class Mirror:
         on_outage: Callable[[str | None], None],
         on_fault: Callable[[Exception], None],
     ) -> None:
-        self._api, self._on_change, self._on_outage, self._on_fault = api, on_change, on_outage, on_fault
+        self._api = api
+        self._on_change = on_change
+        self._on_outage = on_outage
+        self._on_fault = on_fault
         self._lock = threading.RLock()
+        # The keys are the plural of the kind, then the JobSet's name, then the object's UID.
         self._objects: dict[str, dict[str, dict[str, Seen]]] = {plural: {} for plural in _SELECTORS}
         self._followed: set[str] = set()
         self._released: set[str] = set()
@@ -65,7 +69,7 @@ class Mirror:
                 self.forget(plural, list(by_jobset.get(name, {}).values()))
 
     def forget(self, plural: str, objects: Iterable[Seen]) -> None:
-        """Drop those of them that are gone."""
+        """Drop those of the objects that are gone from the cluster."""
         with self._lock:
             for seen in objects:
                 known = self._objects[plural].get(seen.jobset, {})
@@ -76,32 +80,42 @@ class Mirror:
 
     @property
     def is_current(self) -> bool:
+        """Every kind of object has been listed, and no watch has a problem."""
         return not self._unlisted and not self._problems
 
     def view(self, name: str, uid: str) -> View:
+        known: list[Seen] = []
         with self._lock:
-            known = [seen for by_jobset in self._objects.values() for seen in by_jobset.get(name, {}).values()]
-        known = [seen for seen in known if seen.owner in (uid, "")]  # JobSet before 0.9 puts no UID on pods
+            for by_jobset in self._objects.values():
+                known += by_jobset.get(name, {}).values()
+        known = [seen for seen in known if seen.owner in (uid, "")]  # JobSet before 0.9 puts no UID on pods.
         admissions = [seen for seen in known if isinstance(seen, Admission)]
         return View(
-            next((seen for seen in known if isinstance(seen, JobSet)), None),
-            max(admissions, key=lambda seen: (not seen.gone, seen.version), default=None),
-            [seen for seen in known if isinstance(seen, Pod)],
+            jobset=next((seen for seen in known if isinstance(seen, JobSet)), None),
+            admission=max(admissions, key=lambda seen: (not seen.gone, seen.version), default=None),
+            pods=[seen for seen in known if isinstance(seen, Pod)],
         )
 
     def refresh(self, name: str, uid: str) -> None:
-        """Watches keep no order among themselves. So read one workload afresh, effects before their causes."""
+        """Read one workload's objects again, because the watches keep no order among themselves.
+
+        Effects are read before their causes: first the pods, then the JobSet, then Kueue's Workload. So whatever
+        happened to a pod, we also see the reason for it.
+        """
         api = self._api
         self._replace("pods", *api.list(api.path("pods"), f"{JOBSET_LABEL}jobset-name={name}"), only=name)
         found = api.find(api.path("jobsets", name))
         if found:
             self._put("jobsets", JobSet.read(found))
-        if (known := self.view(name, uid).jobset) and not (found and found["metadata"]["uid"] == uid):
+        known = self.view(name, uid).jobset
+        still_exists = found and found["metadata"]["uid"] == uid
+        if known and not still_exists:
             self._put("jobsets", known.vanished())
         for source in admissions_of(api, uid):
             self._put("workloads", Admission.read(source))
 
     def _put(self, plural: str, seen: Seen) -> None:
+        """Keep the object, unless we already have the same version of it or a newer one."""
         with self._lock:
             if seen.uid in self._released:
                 return
@@ -109,26 +123,38 @@ class Mirror:
             earlier = known.get(seen.uid)
             if earlier and (seen.version, seen.gone) <= (earlier.version, earlier.gone):
                 return
-            known[seen.uid] = replace(seen.after(earlier), gone=seen.gone or earlier.gone) if earlier else seen
+            if earlier:
+                known[seen.uid] = replace(seen.after(earlier), gone=seen.gone or earlier.gone)
+            else:
+                known[seen.uid] = seen
             if seen.jobset not in self._followed:
                 self.forget(plural, [seen])
                 return
         self._on_change(seen.jobset)
 
     def _replace(self, plural: str, sources: Iterable[Manifest], version: str, only: str | None = None) -> None:
+        """Take in a full list, of one JobSet's objects if `only` names one. What the list lacks is marked as gone."""
         listed = {seen.uid: seen for seen in map(_READERS[plural], sources)}
         with self._lock:
             by_jobset = self._objects[plural]
-            known = [seen for name in ([only] if only else by_jobset) for seen in by_jobset.get(name, {}).values()]
+            names = [only] if only else list(by_jobset)
+            known: list[Seen] = []
+            for name in names:
+                known += by_jobset.get(name, {}).values()
+            # An object that is newer than the list is not missing from it.
             missing = [seen for seen in known if seen.uid not in listed and seen.version <= int(version)]
             for seen in (*listed.values(), *(seen.vanished() for seen in missing)):
                 self._put(plural, seen)
 
     def _watch(self, plural: str) -> None:
-        api, selector, version = self._api, _SELECTORS[plural], ""
+        """List and then watch one kind of object, until the API is closed. An empty `version` asks for a new list."""
+        api = self._api
+        selector = _SELECTORS[plural]
+        version = ""
         refusals = Refusals(api.patience_s)
         while not api.closed.is_set():
-            began, connected = time.monotonic(), False
+            began = time.monotonic()
+            connected = False
             problem: Exception | None = None
             try:
                 if plural == "workloads" and not api.kueue:
@@ -146,28 +172,34 @@ class Mirror:
                     version = source["metadata"]["resourceVersion"]
             except ApiError as error:
                 version = ""
-                if plural == "workloads" and error.status == 403:  # `check` has warned of what this costs
+                if plural == "workloads" and error.status == 403:  # `check` has warned of what this costs.
                     break
-                problem = error if error.status != 410 and not connected else None
+                if error.status != 410 and not connected:  # 410 only means that our version is too old.
+                    problem = error
             except (Silence, ValueError):
                 version = ""
             except Unreachable as error:
-                problem = None if connected else error
+                if not connected:
+                    problem = error
                 # A server that has come back with an older version than ours answers 504 for ever.
-                version = "" if "Too large resource version" in str(error) else version
+                if "Too large resource version" in str(error):
+                    version = ""
             except Exception as fault:
                 version = ""
                 self._on_fault(fault)
             if problem:
                 self._report(plural, str(problem))
-            if refusals.last(problem):
+            if refusals.has_lasted_too_long(problem):
                 self._on_fault(Unreachable(str(problem)))
-            api.closed.wait(began + (_OUTAGE_AFTER_S if self._problems else 0.5) - time.monotonic())
+            interval_s = _OUTAGE_AFTER_S if self._problems else 0.5
+            api.closed.wait(began + interval_s - time.monotonic())
         self._report(plural, None)
 
     def _report(self, plural: str, problem: str | None) -> None:
+        """Record a watch's problem, or None when it works. Announce the start and the end of an outage."""
         with self._lock:
-            was_current, was_out = self.is_current, bool(self._problems)
+            was_current = self.is_current
+            was_out = bool(self._problems)
             if problem:
                 self._problems[plural] = problem
             else:
@@ -181,7 +213,7 @@ class Mirror:
 
 
 def admissions_of(api: Api, uid: str | None) -> list[Manifest]:
-    """Kueue's Workloads for the JobSet, or with None for all, as far as we may see them."""
+    """Return Kueue's Workloads for the JobSet, or for all if `uid` is None. There are none if we may not see them."""
     selector = f"{KUEUE_OWNER}={uid}" if uid else KUEUE_OWNER
     try:
         return list(api.list(api.path("workloads"), selector)[0]) if api.kueue else []

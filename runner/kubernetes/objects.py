@@ -1,4 +1,4 @@
-"""The little that following needs of a JobSet, of its pods and of Kueue's Workload for it."""
+"""Read what following needs from a JobSet, from its pods, and from Kueue's Workload for it."""
 
 import json
 import time
@@ -18,6 +18,7 @@ Outcome = Literal["succeeded", "failed", "timed_out", "stopped", "lost"]
 
 _ROLES = {container: role for role, container in CONTAINERS.items()}
 _ROUTINE_WAITS = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
+_MOST_EXITS_KEPT = 4
 
 
 def seconds(stamp: str | None) -> float:
@@ -25,16 +26,21 @@ def seconds(stamp: str | None) -> float:
 
 
 def condition(source: Manifest, kind: str, status: str = "True") -> Manifest:
-    conditions = source.get("status", {}).get("conditions") or ()
-    return next((entry for entry in conditions if (entry["type"], entry["status"]) == (kind, status)), {})
+    """Return the object's condition of this kind and status, or an empty one."""
+    conditions: list[Manifest] = source.get("status", {}).get("conditions") or []
+    for entry in conditions:
+        if entry["type"] == kind and entry["status"] == status:
+            return entry
+    return {}
 
 
 def explained(entry: Manifest) -> str:
+    """Return the reason and the message of a condition or an event, as one line."""
     return ": ".join(filter(None, (entry.get("reason"), entry.get("message"))))
 
 
 class Halt(NamedTuple):
-    """Why we ended a workload. It is written on the JobSet, so that every client tells the same story."""
+    """This says why we ended a workload. It is written on the JobSet, so that every client reports the same."""
 
     outcome: Outcome
     message: str
@@ -46,15 +52,18 @@ class Halt(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Seen:
+    """This is one version of an object in the cluster."""
+
     jobset: str
     owner: str
-    """The JobSet's UID."""
+    """This is the JobSet's UID."""
     uid: str
     name: str
     version: int
     gone: bool = False
 
     def after(self, earlier: Self) -> Self:
+        """Return this version, with what must be remembered from an earlier one."""
         return self
 
     def vanished(self) -> Self:
@@ -79,8 +88,19 @@ class JobSet(Seen):
 
     @classmethod
     def read(cls, source: Manifest) -> Self:
-        metadata, completed, failed = source["metadata"], condition(source, "Completed"), condition(source, "Failed")
-        status, halt = source.get("status", {}), metadata.get("annotations", {}).get(HALT)
+        metadata = source["metadata"]
+        status = source.get("status", {})
+        completed = condition(source, "Completed")
+        failed = condition(source, "Failed")
+        outcome: Outcome | None = None
+        if completed:
+            outcome = "succeeded"
+        elif failed:
+            outcome = "failed"
+        halt = None
+        annotation = metadata.get("annotations", {}).get(HALT)
+        if annotation:  # A newer version may have written more fields.
+            halt = Halt(*json.loads(annotation)[: len(Halt._fields)])
         return cls(
             **_identity(source),
             jobset=metadata["name"],
@@ -90,8 +110,8 @@ class JobSet(Seen):
             suspended=bool(source["spec"].get("suspend")),
             has_pods=any(job["active"] or job["succeeded"] for job in status.get("replicatedJobsStatus", ())),
             restarts=status.get("restarts", 0),
-            halt=Halt(*json.loads(halt)[: len(Halt._fields)]) if halt else None,
-            outcome="succeeded" if completed else "failed" if failed else None,
+            halt=halt,
+            outcome=outcome,
             message=failed.get("message", ""),
             ended_at=seconds((completed or failed).get("lastTransitionTime")),
         )
@@ -99,11 +119,11 @@ class JobSet(Seen):
 
 @dataclass(frozen=True, kw_only=True)
 class Admission(Seen):
-    """Kueue's Workload."""
+    """This is Kueue's Workload for a JobSet."""
 
     active: bool
     evictions: int
-    """Those after which Kueue queues the workload again."""
+    """This counts the evictions after which Kueue queues the workload again."""
     evicted: bool
     eviction: str
     evicted_at: float
@@ -116,7 +136,9 @@ class Admission(Seen):
 
     @classmethod
     def read(cls, source: Manifest) -> Self:
-        metadata, status, evicted = source["metadata"], source.get("status", {}), condition(source, "Evicted")
+        metadata = source["metadata"]
+        status = source.get("status", {})
+        evicted = condition(source, "Evicted")
         counts = status.get("schedulingStats", {}).get("evictions", ())
         checks = [check for check in status.get("admissionChecks", ()) if check["state"] != "Ready"]
         pending = [f"{check['name']} is {check['state']}. {check.get('message', '')}".strip() for check in checks]
@@ -154,49 +176,53 @@ class Container:
     running: bool
     ended: bool
     exits: dict[str, Exit]
-    """By container ID."""
+    """The keys are container IDs."""
 
     @classmethod
     def read(cls, status: Manifest, is_sidecar: bool) -> Self:
         state = status.get("state", {})
-        now, before = state.get("terminated"), status.get("lastState", {}).get("terminated")
-        exits = {
-            end["containerID"][-12:]: Exit(
-                end["exitCode"],
-                seconds(end.get("finishedAt")) or time.time(),
-                end.get("reason", ""),
-                end.get("message", ""),
-                restarted=end is before,
-            )
-            for end in (before, now)
-            if end and end.get("containerID")  # the kubelet makes up an exit for a container that never ran
-        }
+        now = state.get("terminated")
+        before = status.get("lastState", {}).get("terminated")
+        exits = {}
+        for end in (before, now):
+            # The kubelet makes up an exit, with no ID, for a container that never ran.
+            if end and end.get("containerID"):
+                exits[end["containerID"][-12:]] = Exit(
+                    code=end["exitCode"],
+                    at=seconds(end.get("finishedAt")) or time.time(),
+                    reason=end.get("reason", ""),
+                    message=end.get("message", ""),
+                    restarted=end is before,
+                )
+        latest_run = state.get("running") or now or before or {}
         return cls(
-            status["name"],
-            _ROLES.get(status["name"]),
-            is_sidecar,
-            status.get("imageID", "").rpartition("@")[2],
-            max(seconds((state.get("running") or now or before or {}).get("startedAt")), 0),
-            "running" in state,
-            bool(now),
-            exits,
+            name=status["name"],
+            role=_ROLES.get(status["name"]),
+            is_sidecar=is_sidecar,
+            digest=status.get("imageID", "").rpartition("@")[2],
+            started_at=max(seconds(latest_run.get("startedAt")), 0),
+            running="running" in state,
+            ended=bool(now),
+            exits=exits,
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pod(Seen):
     roles: tuple[Role, ...]
-    """Those of its main containers come first."""
+    """The roles of its main containers come first."""
     rank: int
     slice: int
     restarts: int
     node: str
     created_at: float
     deleted_at: float
-    """When its deletion began, or 0."""
+    """Its deletion began at this time. It is 0 for a pod that is not being deleted."""
     last_heard_at: float
     noticed_leaving: float
+    """For a pod that is leaving, this is when we first saw that, by the monotonic clock."""
     seen_alive: bool
+    """We saw the pod before its deletion began."""
     finished: bool
     disruption: str
     obstacle: str
@@ -204,12 +230,17 @@ class Pod(Seen):
 
     @classmethod
     def read(cls, source: Manifest) -> Self:
-        metadata, spec, status = source["metadata"], source["spec"], source.get("status", {})
-        labels, deadline = metadata["labels"], seconds(metadata.get("deletionTimestamp"))
-        main, init = status.get("containerStatuses", []), status.get("initContainerStatuses", [])
+        metadata = source["metadata"]
+        spec = source["spec"]
+        status = source.get("status", {})
+        labels = metadata["labels"]
+        deadline = seconds(metadata.get("deletionTimestamp"))
+        main = status.get("containerStatuses", [])
+        init = status.get("initContainerStatuses", [])
         sidecars = {entry["name"] for entry in spec.get("initContainers", ()) if entry.get("restartPolicy")}
         waits = [entry.get("state", {}).get("waiting", {}) for entry in (*init, *main)]
-        obstacles = [condition(source, "PodScheduled", "False"), *waits]
+        waits.insert(0, condition(source, "PodScheduled", "False"))
+        obstacles = [wait for wait in waits if wait and wait.get("reason") not in _ROUTINE_WAITS]
         names = [entry["name"] for entry in (*spec["containers"], *spec.get("initContainers", ()))]
         # The kubelet gives a reason for a pod that it evicts or refuses.
         disruption = status.get("reason") and explained(status)
@@ -225,11 +256,12 @@ class Pod(Seen):
             created_at=seconds(metadata["creationTimestamp"]),
             deleted_at=deadline and deadline - metadata.get("deletionGracePeriodSeconds", 0),
             last_heard_at=time.time(),
-            noticed_leaving=time.monotonic(),  # before its exits are: a tie blames the deletion
+            # This time is taken before those of its exits. So within one second, the deletion counts as the cause.
+            noticed_leaving=time.monotonic(),
             seen_alive=not deadline,
             finished=status.get("phase") in ("Succeeded", "Failed"),
             disruption=disruption or explained(condition(source, "DisruptionTarget")),
-            obstacle=next((explained(o) for o in obstacles if o and o.get("reason") not in _ROUTINE_WAITS), ""),
+            obstacle=explained(obstacles[0]) if obstacles else "",
             containers={entry["name"]: Container.read(entry, entry["name"] in sidecars) for entry in (*init, *main)},
         )
 
@@ -238,21 +270,22 @@ class Pod(Seen):
         containers = dict(self.containers)
         for name, old in earlier.containers.items():
             new = containers.get(name, old)
-            exits = old.exits | {
-                key: replace(end, noticed=old.exits.get(key, end).noticed) for key, end in new.exits.items()
-            }
+            exits = dict(old.exits)
+            for key, end in new.exits.items():
+                first_seen = old.exits.get(key, end)
+                exits[key] = replace(end, noticed=first_seen.noticed)
             containers[name] = replace(
                 new,
-                exits=dict(list(exits.items())[-4:]),
+                exits=dict(list(exits.items())[-_MOST_EXITS_KEPT:]),
                 started_at=old.started_at or new.started_at,
                 digest=new.digest or old.digest,
             )
         return replace(
             self,
             containers=containers,
-            deleted_at=earlier.deleted_at or self.deleted_at,  # the kubelet's final delete overwrites it
+            deleted_at=earlier.deleted_at or self.deleted_at,  # The kubelet's final delete overwrites it.
             seen_alive=earlier.seen_alive,
-            noticed_leaving=(earlier if earlier.leaving else self).noticed_leaving,
+            noticed_leaving=earlier.noticed_leaving if earlier.leaving else self.noticed_leaving,
         )
 
     def vanished(self) -> Self:
@@ -261,6 +294,7 @@ class Pod(Seen):
 
     @property
     def is_lead(self) -> bool:
+        """The pod holds the first trainer, whose log is read."""
         return self.is_first("trainer")
 
     def is_first(self, role: Role) -> bool:
@@ -276,4 +310,5 @@ class Pod(Seen):
 
     @property
     def started_at(self) -> float:
-        return min((c.started_at for c in self.containers.values() if c.role and c.started_at), default=0)
+        ours = [container for container in self.containers.values() if container.role]
+        return min((container.started_at for container in ours if container.started_at), default=0)

@@ -1,74 +1,84 @@
-"""Events that wait for the consumer, and the cursor that each workload's events lead to."""
+"""Hold events until the consumer takes them, with the cursor that each workload's events lead to."""
 
 import threading
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self
 
-from runner.events import Bookmark, Cursor, Event, Outage, Output
+from runner.events import Bookmark, Event, Outage, Output, StoredCursor
 
-_MOST_HELD = 8 << 20
+_MOST_BYTES_HELD = 8 << 20
 _LINE_OVERHEAD = 80
 
 
 @dataclass(frozen=True)
-class Progress:
-    """What has been told of a workload. Cursors are these, and are stored: a field keeps its name and meaning."""
+class Cursor:
+    """A cursor says what has been reported of a workload. It is stored, so each field keeps its name and meaning."""
 
     attempt: int = 0
     restarts: int = 0
     evictions: int = 0
     spent_s: float = 0
-    """The running time of earlier attempts."""
+    """Earlier attempts ran for this long."""
     old_until: float = 0
-    """When the last pod of a preempted attempt was created."""
+    """The last pod of a preempted attempt was created at this time."""
     halt: list[Any] | None = None
+    """These are the fields of a Halt, once we have decided to end the workload."""
     ended: list[Any] | None = None
+    """These are the time, the outcome and the message of its Ended event."""
 
     # The rest is about the current attempt.
     begun: bool = False
+    """Pods of the attempt have been seen."""
     started_at: float = 0
     placement: str = ""
+    """This is a digest of the nodes and images in the last Started event."""
     node_count: int = 0
     exits: dict[str, float] = field(default_factory=dict)
+    """This has the time of each failure that was reported, by its key."""
     doomed: bool = False
-    """A failure has been told that brings down the whole gang."""
+    """A failure has been reported that brings down all the pods of the attempt."""
     lead: str = ""
-    """The UID of the lead's pod."""
+    """This is the UID of the pod of the first trainer, whose log is read."""
     stamp: str = ""
-    """The kubelet's timestamp on the last line."""
+    """This is the kubelet's timestamp on the last line that was reported."""
     repeats: int = 0
-    """How many lines have had that very timestamp."""
+    """So many of the reported lines had that very timestamp."""
     read_all: bool = False
+    """No more of the log is to come."""
 
     @classmethod
-    def from_cursor(cls, cursor: Cursor | None) -> Self:
-        return cls(**{entry.name: cursor[entry.name] for entry in fields(cls) if cursor and entry.name in cursor})
+    def from_stored(cls, stored: StoredCursor | None) -> Self:
+        """Read a stored cursor. Keys that another version added are passed over."""
+        stored = stored or {}
+        known = {entry.name: stored[entry.name] for entry in fields(cls) if entry.name in stored}
+        return cls(**known)
 
 
 class Outbox:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._events: list[Event] = []
-        self._reached: dict[str, Progress] = {}
-        self._held = 0
+        self._reached: dict[str, Cursor] = {}
+        self._bytes_held = 0
         self._closed = False
         self._fault: Exception | None = None
 
-    def tell(self, journal: "Journal", events: tuple[Event, ...], changes: dict[str, Any]) -> None:
+    def report(self, journal: "Journal", events: tuple[Event, ...], changes: dict[str, Any]) -> None:
         with self._changed:
-            # Only output waits for room. Whatever else there is to tell is small, and may be urgent.
-            if size := sum(_size(event) for event in events if isinstance(event, Output)):
-                self._changed.wait_for(lambda: self._held < _MOST_HELD or self._closed or journal.dropped)
-            journal.progress = replace(journal.progress, **changes)
+            # Only output waits for room. All other events are small, and may be urgent.
+            size = sum(_size(event) for event in events if isinstance(event, Output))
+            if size:
+                self._changed.wait_for(lambda: self._bytes_held < _MOST_BYTES_HELD or self._closed or journal.dropped)
+            journal.cursor = replace(journal.cursor, **changes)
             if events and not journal.dropped:
-                self._held += size
+                self._bytes_held += size
                 for event in events:
                     self._add(event)
-                self._reached[journal.name] = journal.progress
+                self._reached[journal.name] = journal.cursor
                 self._changed.notify_all()
 
     def _add(self, event: Event) -> None:
-        """The kubelet sends a log line by line, and the consumer is quicker with many at once."""
+        """Join output to what came before. The kubelet sends single lines, and the consumer is quicker with many."""
         last = self._events[-1] if self._events else None
         if isinstance(event, Output) and isinstance(last, Output) and last.workload == event.workload:
             last.lines.extend(event.lines)
@@ -91,10 +101,14 @@ class Outbox:
         with self._changed:
             self._changed.wait_for(lambda: self._events or self._fault, min(timeout_s, threading.TIMEOUT_MAX))
             if self._fault and not self._events:
-                fault, self._fault = self._fault, None
+                fault = self._fault
+                self._fault = None
                 raise fault
-            events = [*self._events, *(Bookmark(name, asdict(progress)) for name, progress in self._reached.items())]
-            self._events, self._reached, self._held = [], {}, 0
+            bookmarks = [Bookmark(name, asdict(cursor)) for name, cursor in self._reached.items()]
+            events = [*self._events, *bookmarks]
+            self._events = []
+            self._reached = {}
+            self._bytes_held = 0
             self._changed.notify_all()
             return events
 
@@ -106,16 +120,17 @@ class Outbox:
 
 @dataclass
 class Journal:
-    """One workload's way into the outbox."""
+    """A journal puts one workload's events into the outbox, and keeps its cursor."""
 
     outbox: Outbox
     name: str
-    progress: Progress
+    cursor: Cursor
     dropped: bool = False
+    """The workload is no longer followed, so its events are thrown away."""
 
-    def tell(self, *events: Event, **changes: Any) -> None:
-        """Add events and advance the progress as one step, so that no bookmark falls between the two."""
-        self.outbox.tell(self, events, changes)
+    def report(self, *events: Event, **changes: Any) -> None:
+        """Add events and advance the cursor as one step, so that no bookmark falls between the two."""
+        self.outbox.report(self, events, changes)
 
 
 def _size(output: Output) -> int:

@@ -1,4 +1,4 @@
-"""One container's log of any JobSet, for a person to read."""
+"""Read the log of one container of any JobSet, for a person."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -29,15 +29,20 @@ class Wanted:
 
 
 def read_log(api: Api, workload: Listed, wanted: Wanted, follow: bool, say: Callable[[str], None]) -> Iterator[str]:
-    """With `follow`, this waits for the container, and goes on through restarts until the workload has finished."""
+    """Yield the log's lines.
+
+    With `follow`, this waits for the container, and goes on through restarts until the workload has finished.
+    """
     reader: _Reader | None = None
     while True:
-        if found := _container(api, workload, wanted):
+        found = _container(api, workload, wanted)
+        if found:
             pod, container = found
-            if not reader or reader.pod.uid != pod.uid:
-                if reader:
-                    say(f"The workload has restarted. This is {pod.name}.")
-                reader = _Reader(api, pod, container, None if reader else wanted.tail)
+            if not reader:
+                reader = _Reader(api, pod, container, wanted.tail)
+            elif reader.pod.uid != pod.uid:
+                say(f"The workload has restarted. This is {pod.name}.")
+                reader = _Reader(api, pod, container, tail=None)
             try:
                 yield from reader.lines(follow and not workload.finished)
             except (ApiError, NoLog, Unreachable) as error:
@@ -53,25 +58,31 @@ def read_log(api: Api, workload: Listed, wanted: Wanted, follow: bool, say: Call
 
 
 def _container(api: Api, workload: Listed, wanted: Wanted) -> tuple[Pod, str] | None:
+    """Return the newest pod in which the wanted container has started, and the container's name."""
     found = []
     for source in pod_sources(api, workload):
         pod = Pod.read(source)
-        others = [it["name"] for it in source["spec"]["containers"] if it["name"] not in CONTAINERS.values()]
+        names = [entry["name"] for entry in source["spec"]["containers"]]
+        others = [name for name in names if name not in CONTAINERS.values()]
         # xpk has other names for the trainer's container.
         is_xpks = wanted.role == "trainer" and others and not {"trainer", "worker"} & set(pod.roles)
         container = pod.containers.get(others[0] if is_xpks else CONTAINERS[wanted.role])
         if container and container.started_at and (pod.slice, pod.rank) == (wanted.slice, wanted.host):
             found.append((pod, container.name))
-    return max(found, key=lambda it: (it[0].restarts, it[0].created_at), default=None)
+    return max(found, key=lambda pair: (pair[0].restarts, pair[0].created_at), default=None)
 
 
 class _Reader:
-    """Each read goes on from the last one's end."""
+    """This reads one container's log. Each read goes on from where the last one ended."""
 
     def __init__(self, api: Api, pod: Pod, container: str, tail: int | None) -> None:
-        self.pod, self._api, self._container, self._tail = pod, api, container, tail
+        self.pod = pod
+        self._api = api
+        self._container = container
+        self._tail = tail
         self._recent: dict[tuple[str, str], float] = {}
-        self._first_at = self._last_at = 0.0
+        self._first_at = 0.0
+        self._last_at = 0.0
 
     def lines(self, follow: bool) -> Iterator[str]:
         query: dict[str, object] = {"container": self._container, "timestamps": "true", "follow": follow and "true"}
@@ -79,11 +90,14 @@ class _Reader:
             query["sinceTime"] = datetime.fromtimestamp(self._last_at - 1, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         else:
             query["tailLines"] = self._tail
-        seen, floor = set(self._recent), self._first_at if self._tail else 0
-        for lines in timed_lines(self._api.stream(self._api.path("pods", self.pod.name, "log"), query), not follow):
-            self._first_at, self._last_at = self._first_at or lines.times[0], max(self._last_at, *lines.times)
+        seen = set(self._recent)
+        earliest = self._first_at if self._tail else 0  # A second read must not reach back before the tail.
+        chunks = self._api.stream(self._api.path("pods", self.pod.name, "log"), query)
+        for lines in timed_lines(chunks, is_final=not follow):
+            self._first_at = self._first_at or lines.times[0]
+            self._last_at = max(self._last_at, *lines.times)
             for stamp, at, text in zip(*lines, strict=True):
-                if (stamp, text) not in seen and at >= floor:
+                if (stamp, text) not in seen and at >= earliest:
                     self._recent[stamp, text] = at
                     yield text
             self._recent = {line: at for line, at in self._recent.items() if at >= self._last_at - _OVERLAP_S}

@@ -1,4 +1,4 @@
-"""The back end that runs workloads as processes on this machine."""
+"""This back end runs workloads as processes on this machine."""
 
 import os
 import queue
@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Sequence
 
 from runner.archives import ReadArchive, no_archives
-from runner.events import Cursor, Event
+from runner.events import Event, StoredCursor
 from runner.local.gang import Gang
 from runner.local.machine import check_machine
 from runner.workload import Method, Workload
@@ -19,8 +19,9 @@ class LocalBackend:
     durable = False
 
     def __init__(self, working_dir: str = ".", archives: ReadArchive = no_archives) -> None:
-        self._working_dir, self._archives = working_dir, archives
-        # Bounded, so that a trainer that prints faster than we can store waits for us.
+        self._working_dir = working_dir
+        self._archives = archives
+        # The queue is bounded, so that a trainer that prints faster than we can store waits for us.
         self._events: queue.Queue[Event] = queue.Queue(_MOST_EVENTS_HELD)
         self._gangs: dict[str, Gang] = {}
         self._uids: dict[str, str] = {}
@@ -30,28 +31,29 @@ class LocalBackend:
             check_machine(workload, self._working_dir)
             if workload.source:
                 self._archives(workload.source.sha256)
-        return [
-            f"{name} is set in this shell, and trials do not inherit it. Put its flags in the recipe or --add-xla-flag."
-            for name in VARIABLES
-            if os.environ.get(name, "").strip()
-        ]
+        advice = "Put its flags in the recipe or --add-xla-flag."
+        set_here = [name for name in VARIABLES if os.environ.get(name, "").strip()]
+        return [f"{name} is set in this shell, and trials do not inherit it. {advice}" for name in set_here]
 
     def submit(self, workload: Workload) -> str:
         return self._uids.setdefault(workload.name, str(uuid.uuid4()))
 
-    def follow(self, workload: Workload, uid: str, cursor: Cursor | None = None) -> None:
+    def follow(self, workload: Workload, uid: str, cursor: StoredCursor | None = None) -> None:
         """Processes start here rather than in `submit`, so that none runs unrecorded."""
         if workload.name not in self._gangs:
             source = self._archives(workload.source.sha256) if workload.source else None
-            gang = self._gangs[workload.name] = Gang(workload, self._working_dir, self._events.put, source)
+            gang = Gang(workload, self._working_dir, self._events.put, source)
+            self._gangs[workload.name] = gang
             gang.start(known=self._uids.get(workload.name) == uid)
 
     def events(self, timeout_s: float) -> list[Event]:
         try:
-            first = self._events.get(timeout=timeout_s)
+            events = [self._events.get(timeout=timeout_s)]
         except queue.Empty:
             return []
-        return [first, *(self._events.get_nowait() for _ in range(self._events.qsize()))]
+        for _ in range(self._events.qsize()):
+            events.append(self._events.get_nowait())
+        return events
 
     def disrupt(self, name: str, role: Role, method: Method) -> bool:
         return role == "trainer" and self._gangs[name].disrupt(method)
@@ -69,6 +71,6 @@ class LocalBackend:
                 gang.stop()
             while any(gang.is_running() for gang in self._gangs.values()):
                 self.events(0.05)
-        finally:  # a second Ctrl-C does not wait for the grace period
+        finally:  # A second Ctrl-C does not wait for the grace period.
             for gang in self._gangs.values():
                 gang.kill()

@@ -1,4 +1,4 @@
-"""A workload's processes, which start, fail and restart together."""
+"""Run a workload's processes as a gang: they start, fail and restart together."""
 
 import math
 import os
@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 
 from runner.events import Ended, Event, Exited, Interrupted, Output, Started
@@ -27,18 +26,22 @@ _CANNOT_EXECUTE = 127
 
 class Gang:
     def __init__(
-        self, workload: Workload, working_dir: str, tell: Callable[[Event], None], source: bytes | None
+        self, workload: Workload, working_dir: str, report: Callable[[Event], None], source: bytes | None
     ) -> None:
         self._source = source
-        self._workload, self._working_dir, self._tell = workload, working_dir, tell
+        self._workload = workload
+        self._working_dir = working_dir
+        self._report = report
         self._processes: list[Process] = []
+        # None in this queue asks the attempt to stop.
         self._exits: queue.Queue[Exited | None] = queue.Queue()
         self._stopping = False
         self._deadline = time.monotonic() + (workload.time_limit_s or math.inf)
 
     def start(self, known: bool) -> None:
-        lost = partial(self._tell, Ended(self._workload.name, time.time(), "lost", "Its processes are gone."))
-        self._thread = threading.Thread(target=self._run if known else lost, daemon=True)
+        """Start the processes. A workload that this client did not submit is not `known`, and ends as lost."""
+        target = self._run if known else self._report_lost
+        self._thread = threading.Thread(target=target, daemon=True)
         self._thread.start()
 
     def is_running(self) -> bool:
@@ -62,22 +65,25 @@ class Gang:
         for process in self._processes:
             process.kill()
 
+    def _report_lost(self) -> None:
+        self._report(Ended(self._workload.name, time.time(), "lost", "Its processes are gone."))
+
     def _run(self) -> None:
         workload = self._workload
         for attempt in range(workload.max_restarts + 1):
             with ExitStack() as held:
                 failure = self._attempt(attempt, self._argv(held))
             if self._stopping:
-                return self._tell(Ended(workload.name, time.time(), "stopped"))
+                return self._report(Ended(workload.name, time.time(), "stopped"))
             if time.monotonic() >= self._deadline:
-                return self._tell(Ended(workload.name, time.time(), "timed_out"))
+                return self._report(Ended(workload.name, time.time(), "timed_out"))
             if failure is None:
-                return self._tell(Ended(workload.name, time.time(), "succeeded"))
+                return self._report(Ended(workload.name, time.time(), "succeeded"))
             is_fatal = failure.exit_code in workload.fatal_exit_codes or complaints(failure.tail)
             if is_fatal or attempt == workload.max_restarts:
                 break
-            self._tell(Interrupted(workload.name, attempt, time.time(), "restart"))
-        return self._tell(Ended(workload.name, time.time(), "failed"))
+            self._report(Interrupted(workload.name, attempt, time.time(), "restart"))
+        return self._report(Ended(workload.name, time.time(), "failed"))
 
     def _argv(self, held: ExitStack) -> tuple[str, ...]:
         argv = self._workload.program("trainer").argv
@@ -89,36 +95,46 @@ class Gang:
 
     def _attempt(self, attempt: int, argv: tuple[str, ...]) -> Exited | None:
         """Run until every process has ended, and return the first that failed by itself."""
-        self._tell(Started(self._workload.name, attempt, time.time(), (socket.gethostname(),)))
-        ports, self._processes = _free_ports(2), []
+        self._report(Started(self._workload.name, attempt, time.time(), (socket.gethostname(),)))
+        ports = _free_ports(2)
+        self._processes = []
         for rank in range(self._workload.processes):
             self._spawn(attempt, rank, ports, argv)
 
-        running, failure = self._workload.processes, None
-        ending, deadline = False, self._deadline
+        running = self._workload.processes
+        failure = None
+        is_ending = False
+        deadline = self._deadline
         while running:
+            left_s = max(deadline - time.monotonic(), 0)
             try:
-                exited = self._exits.get(timeout=min(max(deadline - time.monotonic(), 0), threading.TIMEOUT_MAX))
+                exited = self._exits.get(timeout=min(left_s, threading.TIMEOUT_MAX))
             except queue.Empty:
                 exited = None
-                if ending:
+                if is_ending:  # The grace period is over.
                     self.kill()
                     deadline = math.inf
-            running -= exited is not None
-            if exited and exited.exit_code and not ending:
-                self._tell(failure := exited)
-            if not ending and (exited is None or failure):
-                grace_s = min(self._workload.grace_s, _SURVIVORS_GRACE_S if failure else math.inf)
-                ending, deadline = True, time.monotonic() + grace_s
+            if exited is not None:
+                running -= 1
+            if exited and exited.exit_code and not is_ending:
+                failure = exited
+                self._report(failure)
+            if not is_ending and (exited is None or failure):
+                grace_s = self._workload.grace_s
+                if failure:
+                    grace_s = min(grace_s, _SURVIVORS_GRACE_S)
+                is_ending = True
+                deadline = time.monotonic() + grace_s
                 for process in self._processes:
                     process.terminate()
         return failure
 
     def _spawn(self, attempt: int, rank: int, ports: list[int], argv: tuple[str, ...]) -> None:
-        name, source = self._workload.name, f"trainer-{rank}"
+        name = self._workload.name
+        source = f"trainer-{rank}"
 
         def pass_on(lines: list[str]) -> None:
-            self._tell(Output(name, attempt, source, lines, [time.time()] * len(lines)))
+            self._report(Output(name, attempt, source, lines, [time.time()] * len(lines)))
 
         def wait() -> None:
             code, at = process.wait()
@@ -144,5 +160,9 @@ class Gang:
 
 
 def _free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    ports = []
+    with ExitStack() as held:  # The sockets stay open until the end, so that the ports differ.
+        for _ in range(count):
+            server = held.enter_context(socket.create_server(("127.0.0.1", 0)))
+            ports.append(server.getsockname()[1])
+    return ports

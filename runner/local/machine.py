@@ -1,4 +1,4 @@
-"""Whether this machine has what a workload asks for."""
+"""Check that this machine has what a workload asks for."""
 
 import os
 import shutil
@@ -13,6 +13,7 @@ _ELSEWHERE = "Name a cluster with --context, see the JobSets with --dry-run, or 
 
 
 def check_machine(workload: Workload, working_dir: str) -> None:
+    """Raise WorkloadError if this machine lacks the workload's chips, its program or its secrets."""
     accelerator = workload.accelerator
     if accelerator.platform != "cpu":
         found = _chips(accelerator.platform)
@@ -30,11 +31,7 @@ def check_machine(workload: Workload, working_dir: str) -> None:
         raise WorkloadError(f"A headless workload has nothing to run on this machine. {_ELSEWHERE}")
     if not Path(working_dir).is_dir():
         raise WorkloadError(f"The run was started in {working_dir}, and its trials run there. Make that folder again.")
-    program, path = trainer.argv[0], trainer.env.get("PATH")
-    is_in_source = workload.source and "/" in program and not program.startswith("/")
-    if not is_in_source and not shutil.which(
-        Path(working_dir, program) if "/" in program else program, path=path if isinstance(path, str) else None
-    ):
+    if not _has_program(workload, working_dir):
         raise WorkloadError(f"There is no program {trainer.argv[0]!r} on this machine. Check `command` or `python`.")
     for name, value in trainer.env.items():
         if isinstance(value, FromSecret) and name not in os.environ:
@@ -48,29 +45,46 @@ def visible_chips(workload: Workload) -> dict[str, str]:
     return {"CUDA_VISIBLE_DEVICES": ",".join(_gpus()[: workload.chips])}
 
 
+def _has_program(workload: Workload, working_dir: str) -> bool:
+    trainer = workload.program("trainer")
+    program = trainer.argv[0]
+    if "/" not in program:
+        path = trainer.env.get("PATH")
+        return bool(shutil.which(program, path=path if isinstance(path, str) else None))
+    if workload.source and not program.startswith("/"):
+        return True  # It is in the source, which is not unpacked yet.
+    return bool(shutil.which(Path(working_dir, program)))
+
+
 def _chips(platform: str) -> int:
     if platform == "gpu":
         return len(_gpus())
     if platform == "neuron":
         return len(list(_ROOT.glob("dev/neuron[0-9]*")))
     # Older TPUs are /dev/accel*. Newer ones are Google's PCI devices that are bound to VFIO.
-    bound = _ROOT.glob("sys/bus/pci/drivers/vfio-pci/*/vendor")
-    return len(list(_ROOT.glob("dev/accel[0-9]*"))) or sum(v.read_text().strip() == _GOOGLE_PCI_VENDOR for v in bound)
+    older = list(_ROOT.glob("dev/accel[0-9]*"))
+    if older:
+        return len(older)
+    vendors = [file.read_text().strip() for file in _ROOT.glob("sys/bus/pci/drivers/vfio-pci/*/vendor")]
+    return vendors.count(_GOOGLE_PCI_VENDOR)
 
 
 def _gpus() -> list[str]:
     present = [str(index) for index, _ in enumerate(_ROOT.glob("dev/nvidia[0-9]*"))]
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return present if chosen is None or not present else [gpu for gpu in chosen.split(",") if gpu not in ("", "-1")]
+    if chosen is None or not present:
+        return present
+    return [gpu for gpu in chosen.split(",") if gpu not in ("", "-1")]
 
 
 def _check_gpu_model(workload: Workload) -> None:
     """MFU is worked out from the named chip's peak, so another model must not pass for it."""
     chip = workload.accelerator.chip
-    if chip and chip.platform == "gpu":
-        models = [path.read_text().partition("\n")[0] for path in _ROOT.glob("proc/driver/nvidia/gpus/*/information")]
-        if models and not any(chip.name.partition("-")[0] in model.lower() for model in models):
-            found = models[0].partition(":")[2].strip()
-            raise WorkloadError(
-                f"This machine has {found}, not {workload.accelerator.name}. Set `accelerator` to match."
-            )
+    if not chip or chip.platform != "gpu":
+        return
+    wanted = chip.name.partition("-")[0]
+    files = _ROOT.glob("proc/driver/nvidia/gpus/*/information")
+    models = [file.read_text().partition("\n")[0] for file in files]
+    if models and not any(wanted in model.lower() for model in models):
+        found = models[0].partition(":")[2].strip()
+        raise WorkloadError(f"This machine has {found}, not {workload.accelerator.name}. Set `accelerator` to match.")

@@ -1,4 +1,4 @@
-"""One process, its output, and the guarantee that nothing it started outlives us."""
+"""Run one process, pass on its output, and make sure that nothing it started outlives us."""
 
 import contextlib
 import os
@@ -10,10 +10,12 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
-from runner.events import LONGEST_LINE, TAIL_LINES
+from runner.events import TAIL_LINES
+from runner.lines import LineSplitter
 
-# The warden leads the process group. Its input closes when we are done, and also when we are killed outright.
-# On Linux, the mark in their environment finds descendants that have left the group.
+# The warden is a shell that leads the process group, and kills the group when its input closes. That happens when we
+# are done, and also when we are killed outright. On Linux it also finds the descendants that have left the group, by a
+# mark in their environment.
 _WARDEN = """\
 trap '' TERM INT HUP
 echo
@@ -57,20 +59,23 @@ class Process:
             raise
 
     def wait(self) -> tuple[int, float]:
-        """The exit code as a shell reports it, and the time of the exit.
+        """Return the exit code as a shell reports it, and the time of the exit.
 
         Output is passed on during this call alone, so nobody hears of a process before its owner can signal it.
         """
         reader = threading.Thread(target=self._read, daemon=True)
         reader.start()
-        code, at = self._process.wait(), time.time()
+        code = self._process.wait()
+        ended_at = time.time()
         self.kill()
         self._warden.wait()
         reader.join(timeout=30)
-        return (128 - code if code < 0 else code), at
+        if code < 0:  # A signal ended it.
+            code = 128 - code
+        return code, ended_at
 
     def terminate(self) -> bool:
-        """SIGTERM for the process alone, as a kubelet sends it."""
+        """Send SIGTERM to the process alone, as a kubelet does. Return whether it was running."""
         running = self._process.returncode is None
         if running:
             with contextlib.suppress(ProcessLookupError):
@@ -78,6 +83,7 @@ class Process:
         return running
 
     def kill(self) -> bool:
+        """Kill the process and all that it started. Return False if that was done before."""
         assert self._warden.stdin
         running = not self._warden.stdin.closed
         self._warden.stdin.close()
@@ -86,17 +92,12 @@ class Process:
     def _read(self) -> None:
         assert self._process.stdout
         with self._process.stdout as output:
-            unfinished = b""
-            while data := os.read(output.fileno(), 1 << 16):
-                whole, newline, unfinished = (unfinished + data).rpartition(b"\n")
-                if newline:
-                    self._pass_on(whole)
-                if len(unfinished) > LONGEST_LINE:  # keep both ends: a step line may follow a progress bar
-                    unfinished = unfinished[: LONGEST_LINE // 2] + unfinished[-LONGEST_LINE // 2 :]
-            if unfinished:
-                self._pass_on(unfinished)
+            splitter = LineSplitter()
+            while chunk := os.read(output.fileno(), 1 << 16):
+                self._pass_on(splitter.feed(chunk))
+            self._pass_on(splitter.rest())
 
-    def _pass_on(self, data: bytes) -> None:
-        lines = data.decode(errors="replace").replace("\r\n", "\n").removesuffix("\r").split("\n")
-        self.tail.extend(lines)
-        self._on_lines(lines)
+    def _pass_on(self, lines: list[str]) -> None:
+        if lines:
+            self.tail.extend(lines)
+            self._on_lines(lines)

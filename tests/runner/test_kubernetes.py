@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from runner.errors import Unreachable, WorkloadError
 from runner.events import LONGEST_LINE
 from runner.kubernetes import Api, KubernetesBackend
-from runner.kubernetes.attempts import Turn
+from runner.kubernetes.attempts import AttemptEnd
 from runner.kubernetes.failures import MOST_AT_ONCE, Jobs, new_failures, was_cut_short
 from runner.kubernetes.listing import Listed, wait_for_end
 from runner.kubernetes.logs import NoLog, timed_lines
 from runner.kubernetes.objects import Pod
-from runner.kubernetes.outbox import Progress
+from runner.kubernetes.outbox import Cursor
 from runner.settings import Cluster
 from tests.runner.contract import Story, workload
 
@@ -155,8 +155,8 @@ def test_a_credential_plugin_is_asked_again_as_its_token_expires(kubeconfig, tmp
 import json, sys
 with open(sys.argv[1], "a+") as calls:
     calls.write("x")
-    year = 2000 if calls.tell() == 1 else 2999
-    status = {"token": str(calls.tell()), "expirationTimestamp": f"{year}-01-01T00:00:00Z"}
+    year = 2000 if calls.report() == 1 else 2999
+    status = {"token": str(calls.report()), "expirationTimestamp": f"{year}-01-01T00:00:00Z"}
 print(json.dumps({"apiVersion": "v1", "kind": "ExecCredential", "status": status}))
 """
     kubeconfig(user={"exec": {"apiVersion": "v1", "command": sys.executable, "args": ["-Sc", plugin, f"{tmp_path}/n"]}})
@@ -206,12 +206,12 @@ def pod(rank, code=None, ended=0, deleted=None, reason="Error", status=None):
     return Pod.read({"metadata": metadata, "spec": {"containers": [{"name": "trainer"}]}, "status": status})
 
 
-def blamed(pods, turn=None, jobs=None):
-    found = new_failures(workload("", accelerator="cpu-1000x1"), pods, Progress(), turn, jobs or Jobs())
+def blamed(pods, ending=None, jobs=None):
+    found = new_failures(workload("", accelerator="cpu-1000x1"), pods, Cursor(), ending, jobs or Jobs())
     return [(failure.source, failure.reason) for failure in found]
 
 
-def test_of_a_thousand_failures_the_first_few_and_the_lead_are_told():
+def test_of_a_thousand_failures_the_first_few_and_the_lead_are_reported():
     found = blamed(
         [pod(rank, 137, 5, reason="OOMKilled") if rank == 700 else pod(rank, 1, 7 - bool(rank)) for rank in range(1000)]
     )
@@ -221,15 +221,15 @@ def test_of_a_thousand_failures_the_first_few_and_the_lead_are_told():
 def test_the_teardown_after_a_failure_is_not_blamed():
     assert blamed([pod(0, 143, 7, deleted=6), pod(1, 3, 5), pod(2, deleted=6)]) == [("trainer-1", "")]
     assert blamed([pod(0, deleted=6), pod(1, deleted=5)]) == [("trainer-1", "Deleted")]
-    assert blamed([pod(0, deleted=6)], Turn("restart")) == []
+    assert blamed([pod(0, deleted=6)], AttemptEnd("restart")) == []
     assert blamed([pod(0, deleted=6)], jobs=Jobs(deadline=1006)) == []
 
 
 def test_a_rank_that_crashes_as_its_peer_is_preempted_is_not_blamed():
-    assert blamed([pod(0, deleted=5), pod(1, 1, 6)], Turn("preemption", imposed=True)) == []
+    assert blamed([pod(0, deleted=5), pod(1, 1, 6)], AttemptEnd("preemption", imposed=True)) == []
 
 
-def test_a_pod_that_its_kubelet_evicts_is_told_with_the_reason():
+def test_a_pod_that_its_kubelet_evicts_is_reported_with_the_reason():
     evicted = pod(0, 137, 5, status={"phase": "Failed", "reason": "Evicted", "message": "Low on memory."})
     assert blamed([evicted]) == [("trainer-0", "Evicted: Low on memory.")]
 
@@ -240,4 +240,4 @@ def test_an_exit_with_0_is_cut_short_only_after_a_deletion():
 
 
 def test_a_cursor_from_another_version_is_read():
-    assert Progress.from_cursor({"attempt": 2, "not_invented_yet": 1}) == Progress(attempt=2)
+    assert Cursor.from_stored({"attempt": 2, "not_invented_yet": 1}) == Cursor(attempt=2)

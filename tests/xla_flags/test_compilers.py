@@ -12,9 +12,9 @@ import pytest
 
 from xla_flags import FlagError
 from xla_flags.compilers import Fix, Libtpu, NotCheckedError, check_tpu, check_xla, compile_environment, find_libtpu
-from xla_flags.compilers.attempts import Attempt, GivenFlag
 from xla_flags.compilers.cache import cache_folder
 from xla_flags.compilers.diagnosis import diagnose
+from xla_flags.compilers.probing import GivenFlag, Reply
 
 JAXLIB = f"jaxlib {metadata.version('jaxlib')}"
 
@@ -114,7 +114,7 @@ def diagnosed(names, why_refused):
     def compiler(flags):
         words = {flag.text.removeprefix("--") for flag in flags}
         error = "unknown" if any("no_such_flag" in word for word in words) else why_refused(words)
-        return Attempt(not error, error=error or "")
+        return Reply(not error, error=error or "")
 
     return diagnose(compiler, [GivenFlag("LIBTPU_INIT_ARGS", f"--{name}") for name in names])
 

@@ -1,4 +1,4 @@
-"""Answers kept between runs. A cache that is damaged or read-only costs time, never an answer."""
+"""Keep answers between runs. A cache that is damaged or read-only costs time, but never changes an answer."""
 
 import hashlib
 import json
@@ -21,12 +21,13 @@ def cache_folder() -> Path:
 
 
 def stamp(file: Path) -> tuple[str, int, int]:
-    """A key that changes when the file is replaced."""
+    """Return a key that changes when the file is replaced."""
     status = file.stat()
     return str(file), status.st_size, status.st_mtime_ns
 
 
 def recall(key: object, rebuild: Callable[[Any], T]) -> T | None:
+    """Return what was remembered for the key, passed through `rebuild`, or None."""
     try:
         return rebuild(json.loads(_entry(key).read_bytes()))
     except (OSError, ValueError, KeyError, TypeError):

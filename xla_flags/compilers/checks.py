@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
-from xla_flags.compilers.attempts import GivenFlag, started_compiler
 from xla_flags.compilers.cache import recall, remember, stamp
 from xla_flags.compilers.diagnosis import diagnose
 from xla_flags.compilers.libtpu import Libtpu, find_libtpu
+from xla_flags.compilers.probing import GivenFlag, started_compiler
 from xla_flags.compilers.pythons import Python, find_python
 from xla_flags.compilers.results import Finding, InstallError, NotCheckedError, Result, cached_result
 from xla_flags.errors import FlagError

@@ -1,4 +1,4 @@
-"""The environment in which a process compiles ahead of time with exactly the given flags."""
+"""Make the environment in which a process compiles ahead of time with exactly the given flags."""
 
 import os
 import re
@@ -31,7 +31,7 @@ _FIXED = {
 def compile_environment(
     libtpu: Libtpu | None, libtpu_flags: Iterable[str] = (), xla_flags: Iterable[str] = ()
 ) -> Iterator[dict[str, str]]:
-    """A whole environment for a subprocess that ends within the block. Any number of them may run at once.
+    """Yield a whole environment for a subprocess that ends within the block. Any number of them may run at once.
 
     libtpu's logs, and the dumps that flags ask for, go to a folder that is removed at the end of the block.
     """
@@ -42,6 +42,8 @@ def compile_environment(
 
 
 def flag_variables(libtpu_flags: Iterable[str], xla_flags: Iterable[str], scratch: Path) -> dict[str, str]:
+    """Return the variables that carry the flags. Dumps that flags ask for are sent to `scratch`."""
+
     def dumping_to_scratch(flag: str) -> str:
         return _DUMP_FOLDER.sub(lambda match: f"{match[1]}={scratch / 'dump'}", flag)
 

@@ -33,7 +33,7 @@ _failed_installs: ContextVar[dict[str, str]] = ContextVar("failed_installs")
 class Libtpu:
     library: Path
     version: str | None
-    """None for a file that is not part of a package."""
+    """This is None for a file that is not part of a package."""
 
     def __str__(self) -> str:
         return f"libtpu {self.version}" if self.version else f"libtpu of unknown version at {self.library}"
@@ -54,8 +54,9 @@ def one_try_per_install() -> Iterator[dict[str, str]]:
 
 
 def find_libtpu(choice: str | Path | None = None, *, python: str | Path | None = None) -> Libtpu:
-    """`choice` is a version, a series such as 0.0.42.*, or the path of libtpu.so or of a folder that holds it.
+    """Return the chosen libtpu, and install it first if need be.
 
+    `choice` is a version, a series such as 0.0.42.*, or the path of libtpu.so or of a folder that holds it.
     With no choice it is the one that JAX would load, else the version that the installed jax asks for.
     Raises FlagError for a choice that means nothing, and InstallError when the version cannot be installed.
     """
@@ -66,8 +67,9 @@ def find_libtpu(choice: str | Path | None = None, *, python: str | Path | None =
 
 
 def libtpu_of_build(build: str) -> Libtpu | None:
-    """The version in the cache whose log line is `build`: "Built on ... (SECONDS) cl/NUMBER"."""
-    if (change := re.search(r"\bcl/(\d{6,})", build)) is None:
+    """Return the version in the cache whose log line is `build`: "Built on ... (SECONDS) cl/NUMBER"."""
+    change = re.search(r"\bcl/(\d{6,})", build)
+    if change is None:
         return None
     libraries = sorted((cache_folder() / "libtpu").glob(f"[0-9]*/{_LIBRARY}"))
     matching = [library for library in libraries if _holds(library, change[1])]
@@ -76,7 +78,8 @@ def libtpu_of_build(build: str) -> Libtpu | None:
 
 def _holds(library: Path, number: str) -> bool:
     key = ("holds", stamp(library), number)
-    if (found := recall(key, bool)) is None:
+    found = recall(key, bool)
+    if found is None:
         with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             found = content.find(f"{number}\0".encode()) >= 0
         remember(key, found)
@@ -84,11 +87,13 @@ def _holds(library: Path, number: str) -> bool:
 
 
 def _default(python: Python) -> str | Path:
-    if installed := python.package("libtpu"):
+    installed = python.package("libtpu")
+    if installed:
         return Path(str(installed.locate_file(_LIBRARY)))
     jax = python.required("jax")
     for requirement in jax.requires or ():
-        if wanted := re.match(rf"libtpu *== *({_VERSION.pattern})", requirement):
+        wanted = re.match(rf"libtpu *== *({_VERSION.pattern})", requirement)
+        if wanted:
             return wanted[1]
     raise NotCheckedError(f"jax {jax.version} names no version of libtpu. Choose one.")
 
@@ -100,8 +105,10 @@ def _at(path: Path) -> Libtpu:
             f"{str(path)!r} is no libtpu. Give a version such as 0.0.53.3, or the path of libtpu.so or of its folder."
         )
     library = library.resolve()
-    packages = metadata.distributions(name="libtpu", path=[str(library.parent.parent)])
-    return Libtpu(library, next((package.version for package in packages if library.match(_LIBRARY)), None))
+    if library.match(_LIBRARY):
+        for package in metadata.distributions(name="libtpu", path=[str(library.parent.parent)]):
+            return Libtpu(library, package.version)
+    return Libtpu(library, version=None)
 
 
 def _of_version(wanted: str) -> Libtpu:
@@ -122,11 +129,16 @@ def _of_version(wanted: str) -> Libtpu:
 def _cached(wanted: str) -> Libtpu | None:
     libraries = (cache_folder() / "libtpu").glob(f"[0-9]*/{_LIBRARY}")
     matching = [library for library in libraries if _matches(library.parent.parent.name, wanted)]
-    return _at(max(matching, key=lambda library: _numbers(library.parent.parent.name))) if matching else None
+    if not matching:
+        return None
+    newest = max(matching, key=lambda library: _numbers(library.parent.parent.name))
+    return _at(newest)
 
 
 def _matches(version: str, wanted: str) -> bool:
-    return f"{version}.".startswith(wanted[:-1]) if wanted.endswith(".*") else version == wanted
+    if wanted.endswith(".*"):
+        return f"{version}.".startswith(wanted.removesuffix("*"))
+    return version == wanted
 
 
 def _numbers(version: str) -> list[int]:
@@ -134,12 +146,13 @@ def _numbers(version: str) -> list[int]:
 
 
 def _install(wanted: str) -> Libtpu:
-    """A version's folder appears by one rename, so it is whole or absent."""
+    """Install a version into the cache. Its folder appears by one rename, so it is either whole or absent."""
     root = cache_folder() / "libtpu"
     root.mkdir(parents=True, exist_ok=True)
     with (root / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if installed_meanwhile := _cached(wanted):
+        installed_meanwhile = _cached(wanted)
+        if installed_meanwhile:
             return installed_meanwhile
         _log.warning("Installing libtpu %s into %s, once. It takes up to 800 MB.", wanted, root)
         staging = root / "staging"
@@ -172,10 +185,11 @@ def _pip_install(wanted: str, staging: Path, lock: int) -> Path:
             pass_fds=[lock],  # Should pip outlive us, the next install must wait for it.
         )
 
-    python, target = Path(sys.executable), staging / "package"
+    python = Path(sys.executable)
+    target = staging / "package"
     options = ("--no-deps", "--only-binary=:all:", "--no-cache-dir", "--no-input", "--disable-pip-version-check")
     try:
-        if util.find_spec("pip") is None:  # As in environments made by uv or pipx.
+        if util.find_spec("pip") is None:  # Environments that uv or pipx made have no pip.
             run(python, "-m", "venv", staging / "venv")
             python = staging / "venv/bin/python"
         run(python, "-m", "pip", "install", *options, "--target", target, f"libtpu=={wanted}")

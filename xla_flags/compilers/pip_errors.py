@@ -11,12 +11,13 @@ _PATH_OF_A_URL = re.compile(r" with url: /\S*")
 
 
 def failure_reason(output: str) -> str:
-    """Returns one line. A URL keeps only its host, because a credential can be in any other part."""
+    """Return the reason in one line. A URL keeps only its host, because a credential can be in any other part."""
     errors = _ERROR.findall(output)
     lines = [line for line in output.splitlines() if line.strip() and not line.startswith("[notice]")]
     candidates = errors or lines or ["pip printed nothing"]
     reason: str = candidates[-1].strip().rstrip(".")
-    if broken_connections := _BROKEN_CONNECTION.findall(output):
+    broken_connections = _BROKEN_CONNECTION.findall(output)
+    if broken_connections:
         cause = _OBJECT.sub("", broken_connections[-1])
         reason += f", after the connection failed with {cause}"
     reason = _PATH_OF_A_URL.sub("", reason)

@@ -1,7 +1,7 @@
-"""The program that asks the compiler. Its source is given to any Python that has jax, so it imports nothing of ours.
+"""This program asks the compiler. Its source is given to any Python that has jax, so it imports nothing of ours.
 
 A compiler reads its flags once in a process, and importing JAX takes several times as long as the compile. So this
-imports JAX once, and forks for each request: a line of JSON in, the child's exit status out.
+imports JAX once, and forks for each request. It reads a request as a line of JSON, and prints the child's exit status.
 """
 
 import json
@@ -20,7 +20,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 def compile_for(target: str) -> None:
     """`target` is a TPU topology, "cpu", or "parse" for no compile at all."""
-    devices = jax.devices("cpu")[:1]  # Makes jaxlib parse XLA_FLAGS.
+    devices = jax.devices("cpu")[:1]  # This makes jaxlib parse XLA_FLAGS.
     if target == "parse":
         return
     if target != "cpu":
@@ -30,14 +30,14 @@ def compile_for(target: str) -> None:
     jax.jit(lambda a, b: a @ b, out_shardings=by_rows).lower(matrix, matrix).compile()
 
 
-def attempt(request: dict[str, Any]) -> NoReturn:
+def compile_and_exit(request: dict[str, Any]) -> NoReturn:
     try:
         os.chdir(request["folder"])
         output = os.open("output", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.environ.update(request["variables"])
-        signal.alarm(request["alarm_s"])  # Ends a hung compile even if the caller was killed.
+        signal.alarm(request["alarm_s"])  # This ends a hung compile even if the caller was killed.
         compile_for(request["target"])
         Path("passed").touch()  # The exit status is not enough: --version exits with 0.
     except Exception as error:
@@ -49,9 +49,11 @@ def attempt(request: dict[str, Any]) -> NoReturn:
 def serve() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for line in sys.stdin:
-        if (child := os.fork()) == 0:
-            attempt(json.loads(line))
-        print("exit", os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+        child = os.fork()
+        if child == 0:
+            compile_and_exit(json.loads(line))
+        _, status = os.waitpid(child, 0)
+        print("exit", os.waitstatus_to_exitcode(status), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What a Python has installed, read from its packages' metadata so that nothing is imported."""
+"""Find out what a Python has installed. This reads its packages' metadata, so that nothing is imported."""
 
 import json
 import os
@@ -25,19 +25,24 @@ class Python:
         return next(iter(metadata.distributions(name=name, path=list(self.search_path))), None)
 
     def required(self, name: str) -> metadata.Distribution:
-        if (package := self.package(name)) is None:
+        package = self.package(name)
+        if package is None:
             raise NotCheckedError(f"{self.executable} has no {name}. Install jax there, or choose another Python.")
         return package
 
 
 def find_python(choice: str | Path | None) -> Python:
+    """Return the Python with this name or path, or by default the one that runs now."""
     if choice is None:
         return Python(sys.executable, tuple(sys.path))
-    if (found := shutil.which(Path(choice).expanduser())) is None:
+    found = shutil.which(Path(choice).expanduser())
+    if found is None:
         raise FlagError(f"{choice} is not a program. Give the path of a Python that has jax.")
-    executable = Path(found).absolute()  # Not resolved: a virtual environment's Python is a link out of it.
+    # Links are not followed, because a virtual environment's Python is a link that leads out of it.
+    executable = Path(found).absolute()
     key = ("search path", stamp(executable), os.environ.get("PYTHONPATH"))
-    if search_path := recall(key, tuple[str, ...]):
+    search_path = recall(key, tuple[str, ...])
+    if search_path:
         return Python(str(executable), search_path)
     reported_executable, *folders = _ask(executable)
     if reported_executable == str(executable):  # A shim may start another Python next time.

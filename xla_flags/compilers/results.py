@@ -1,4 +1,4 @@
-"""What a compiler check answers."""
+"""These are the answers and the errors of a compiler check."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -21,7 +21,7 @@ class Finding:
     kind: Kind
     message: str
     flags: tuple[str, ...] = ()
-    """As they were given. For a refusal, a set that causes it alone, and does not with any one left out."""
+    """They are written as they were given. For a refusal, these flags cause it alone, and each one is needed."""
     is_failed_install: bool = False
     """The check was not made because libtpu could not be installed, and `message` says why."""
 
@@ -32,7 +32,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Fix:
-    """One edit for all the errors of a result. The edited flags went through the same check, and passed."""
+    """This is one edit for all the errors of a result. The edited flags went through the same check, and passed."""
 
     remove: tuple[str, ...] = ()
     add: tuple[str, ...] = ()
@@ -41,9 +41,9 @@ class Fix:
 @dataclass(frozen=True)
 class Result:
     compiler: str
-    """Names and versions, such as "libtpu 0.0.53.3 with jaxlib 0.10.2"."""
+    """This has names and versions, such as "libtpu 0.0.53.3 with jaxlib 0.10.2"."""
     method: str
-    """How far the check goes, such as "parsed, and compiled for tpu-v6e"."""
+    """This says how far the check goes, such as "parsed, and compiled for tpu-v6e"."""
     findings: tuple[Finding, ...] = ()
     fix: Fix | None = None
     cached: bool = False
@@ -61,7 +61,7 @@ class Result:
 
 
 def cached_result(stored: dict[str, Any]) -> Result:
-    """The inverse of `dataclasses.asdict`, after a round through JSON."""
+    """Rebuild a result from the JSON of its `dataclasses.asdict`."""
     findings = tuple(Finding(each["kind"], each["message"], tuple(each["flags"])) for each in stored["findings"])
     fix = Fix(tuple(stored["fix"]["remove"]), tuple(stored["fix"]["add"])) if stored["fix"] else None
     return Result(stored["compiler"], stored["method"], findings, fix, cached=True)

@@ -1,1 +1,1 @@
-"""The builtin trainer: a decoder-only transformer in plain JAX. It imports nothing else of slicebench."""
+"""The builtin trainer is a decoder-only transformer in plain JAX. It imports nothing else of slicebench."""

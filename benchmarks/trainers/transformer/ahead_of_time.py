@@ -17,7 +17,7 @@ def compile_for(config: Config, topology: str, slices: str = "1", chip_config: s
     `topology` is libtpu's name, such as v6e:4x4, or `cpu` for this process's own devices. `chip_config` is libtpu's
     `chip_config_name`, such as megacore.
     """
-    if topology == "cpu":  # one process stands for all the hosts
+    if topology == "cpu":  # One process stands for all the hosts.
         devices = jax.devices()
         config = replace(config, ici=np.multiply(config.ici, config.dcn or 1).tolist(), dcn=None)
     else:
@@ -30,6 +30,7 @@ def compile_for(config: Config, topology: str, slices: str = "1", chip_config: s
     weights = {name: jax.ShapeDtypeStruct(shape, np.float32) for name, shape in weight_shapes(config).items()}
     tokens = jax.ShapeDtypeStruct((config.per_device_batch_size * len(devices), config.seq_len + 1), np.int32)
     step = sharded_step(config, make_mesh(config, devices))
-    memory = step.lower(State(weights, weights, weights), tokens, np.float32(0)).compile().memory_analysis()
+    compiled = step.lower(State(weights, weights, weights), tokens, np.float32(0)).compile()
+    memory = compiled.memory_analysis()
     print(f"Memory analysis: {memory}, peak_memory_in_bytes={memory.peak_memory_in_bytes}")
     return 0

@@ -1,4 +1,7 @@
-"""Checkpoints as one file each. Only the first process touches them, so the others need no shared folder."""
+"""Save and restore checkpoints, as one file each.
+
+Only the first process touches them, so the others need no shared folder.
+"""
 
 import os
 import zipfile
@@ -14,7 +17,7 @@ from .model import State
 
 
 def save(config: Config, state: State, next_step: int) -> None:
-    """A checkpoint appears whole or not at all, and old ones go only after that."""
+    """Save a checkpoint. It appears whole or not at all, and old ones are deleted only after that."""
     arrays = multihost_utils.process_allgather(jax.tree.leaves(state), tiled=True)
     if jax.process_index() == 0:
         folder = _folder(config)
@@ -24,20 +27,24 @@ def save(config: Config, state: State, next_step: int) -> None:
             file.flush()
             os.fsync(file.fileno())
         saved = (folder / "draft").replace(folder / f"{next_step:012}.npz")
-        # Any later ones could not be read. They must not crowd out those that can.
-        for old in [path for path in _newest_first(config) if path <= saved][config.checkpoints_kept :]:
+        # A checkpoint of a later step is one that could not be read. It must not count among those that are kept.
+        up_to_now = [path for path in _newest_first(config) if path <= saved]
+        for old in up_to_now[config.checkpoints_kept :]:
             old.unlink()
         print(f"saved a checkpoint after step {next_step - 1}", flush=True)
 
 
 def restore(config: Config, initial: Any) -> tuple[Any, int]:
-    """The newest state that can be read, on the host, and the step to go on from. Else `initial` and 0."""
+    """Return the newest state that can be read, on the host, and the step to go on from; or else `initial` and 0."""
     arrays, structure = jax.tree.flatten(initial)
     next_step = 0
-    for path in _newest_first(config) if jax.process_index() == 0 else ():
+    paths = _newest_first(config) if jax.process_index() == 0 else []
+    for path in paths:
         try:
             with np.load(path) as saved:
-                arrays, next_step = [saved[f"arr_{index}"] for index in range(len(arrays))], int(path.stem)
+                loaded = [saved[f"arr_{index}"] for index in range(len(arrays))]
+            next_step = int(path.stem)
+            arrays = loaded
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             print(f"passing over the damaged checkpoint {path.name}: {error}", flush=True)
         else:

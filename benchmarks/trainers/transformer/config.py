@@ -1,3 +1,5 @@
+"""These are the builtin trainer's settings. The launcher imports them too, so this file must not import JAX."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,18 +14,21 @@ class Config:
     per_device_batch_size: int = 4
     learning_rate: float = 1e-3
     dtype: str = "float32"
-    """Of activations and matrix products. Weights and the optimizer's state are float32."""
+    """This is the type of activations and matrix products. Weights and the optimizer's state are float32."""
     remat: bool = False
     seed: int = 0
     checkpoint_period: int = 0
-    """Steps between checkpoints, or 0 for none. With any, it also saves on SIGTERM."""
+    """This is the number of steps between checkpoints, or 0 for none. Unless it is 0, SIGTERM also saves one."""
     checkpoints_kept: int = 3
 
     steps: int = 20
     output_dir: str = ""
     ici: Sequence[int] = (1, -1, 1)
     dcn: Sequence[int] | None = None
-    """The mesh within and across granules, by data, fsdp and model. With no `dcn`, devices are laid out in order."""
+    """`ici` is the mesh within a TPU slice or a host, and `dcn` is the mesh across them.
+
+    Their axes are data, fsdp and model. With no `dcn`, devices are laid out in order.
+    """
 
     def problems(self) -> list[str]:
         sizes = ("layers", "width", "heads", "vocab_size", "seq_len", "per_device_batch_size", "checkpoints_kept")
@@ -38,6 +43,6 @@ class Config:
 
     @property
     def flops_per_token(self) -> int:
-        """Forward and backward, with attention halved for the causal mask, as MaxText counts."""
+        """This counts the forward and backward passes. Attention is halved for the causal mask, as in MaxText."""
         weights = 12 * self.layers * self.width**2 + self.width * self.vocab_size
         return 6 * weights + 6 * self.layers * self.seq_len * self.width

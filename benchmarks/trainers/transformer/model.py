@@ -1,4 +1,4 @@
-"""Pre-norm blocks, scanned over their stacked weights, and AdamW."""
+"""Define the model, which is pre-norm blocks that are scanned over their stacked weights, and its AdamW step."""
 
 from typing import Any, NamedTuple
 
@@ -13,11 +13,14 @@ from .config import Config
 Weights = dict[str, jax.Array]
 
 _BLOCK = ("qkv", "out", "up", "down")
-_BETA1, _BETA2, _EPSILON, _WEIGHT_DECAY = 0.9, 0.95, 1e-8, 0.1
+_BETA1 = 0.9
+_BETA2 = 0.95
+_EPSILON = 1e-8
+_WEIGHT_DECAY = 0.1
 
 
 class State(NamedTuple):
-    """Arrays by name; or, in the same structure, their shapes or shardings."""
+    """Each field holds arrays by name. The same structure is used for their shapes and for their shardings."""
 
     weights: dict[str, Any]
     mean: dict[str, Any]
@@ -25,7 +28,8 @@ class State(NamedTuple):
 
 
 def weight_shapes(config: Config) -> dict[str, tuple[int, ...]]:
-    layers, width = config.layers, config.width
+    layers = config.layers
+    width = config.width
     return {
         "embedding": (config.vocab_size, width),
         "position": (config.seq_len, width),
@@ -37,29 +41,33 @@ def weight_shapes(config: Config) -> dict[str, tuple[int, ...]]:
 
 
 def initial_weight(config: Config, name: str) -> NDArray[np.float32]:
-    """Made on the host, so that it is the same on any number of devices and needs no compilation."""
+    """Make a weight on the host, so that it is the same on any number of devices and needs no compilation."""
     shapes = weight_shapes(config)
     generator = np.random.default_rng([abs(config.seed), 0, list(shapes).index(name)])
     return np.float32(0.02) * generator.standard_normal(shapes[name], dtype=np.float32)
 
 
 def synthetic_tokens(config: Config, step: int, sequences: int) -> NDArray[np.int32]:
-    """Counting in strides of 1 to 3 from a random start: something to learn, so that the loss falls."""
+    """Return sequences that count from a random start in strides of 1 to 3. That can be learnt, so the loss falls."""
     generator = np.random.default_rng([abs(config.seed), 1, step])
     start, stride = generator.integers([0, 1], [config.vocab_size, 4], (sequences, 2)).T[..., None]
-    tokens: NDArray[np.int32] = ((start + stride * np.arange(config.seq_len + 1)) % config.vocab_size).astype(np.int32)
+    counted = start + stride * np.arange(config.seq_len + 1)
+    tokens: NDArray[np.int32] = (counted % config.vocab_size).astype(np.int32)
     return tokens
 
 
 def train_step(
     config: Config, by_batch: Sharding, state: State, tokens: jax.Array, step: jax.Array
 ) -> tuple[State, jax.Array]:
+    """Return the state after one step of AdamW, and the loss before it."""
     loss, gradients = jax.value_and_grad(_loss)(state.weights, tokens, config, by_batch)
-    mean = jax.tree.map(lambda m, g: _BETA1 * m + (1 - _BETA1) * g, state.mean, gradients)
-    variance = jax.tree.map(lambda v, g: _BETA2 * v + (1 - _BETA2) * g * g, state.variance, gradients)
+    mean = jax.tree.map(lambda old, grad: _BETA1 * old + (1 - _BETA1) * grad, state.mean, gradients)
+    variance = jax.tree.map(lambda old, grad: _BETA2 * old + (1 - _BETA2) * grad * grad, state.variance, gradients)
 
-    def updated(weight: jax.Array, m: jax.Array, v: jax.Array) -> jax.Array:
-        direction = m / (1 - _BETA1 ** (step + 1)) / (jnp.sqrt(v / (1 - _BETA2 ** (step + 1))) + _EPSILON)
+    def updated(weight: jax.Array, its_mean: jax.Array, its_variance: jax.Array) -> jax.Array:
+        unbiased_mean = its_mean / (1 - _BETA1 ** (step + 1))
+        unbiased_variance = its_variance / (1 - _BETA2 ** (step + 1))
+        direction = unbiased_mean / (jnp.sqrt(unbiased_variance) + _EPSILON)
         return weight - config.learning_rate * (direction + _WEIGHT_DECAY * weight)
 
     return State(jax.tree.map(updated, state.weights, mean, variance), mean, variance), loss
@@ -67,10 +75,11 @@ def train_step(
 
 def _loss(weights: Weights, tokens: jax.Array, config: Config, by_batch: Sharding) -> jax.Array:
     weights = {name: weight.astype(config.dtype) for name, weight in weights.items()}
-    inputs, targets = tokens[:, :-1], tokens[:, 1:]
+    inputs = tokens[:, :-1]
+    targets = tokens[:, 1:]
 
     def pinned(x: jax.Array) -> jax.Array:
-        """Left to itself, the compiler may shard activations as the weights are, and not gather the weights."""
+        """Shard by batch. Otherwise the compiler may shard activations like the weights, and not gather the weights."""
         constrained: jax.Array = jax.lax.with_sharding_constraint(x, by_batch)
         return constrained
 
@@ -79,7 +88,9 @@ def _loss(weights: Weights, tokens: jax.Array, config: Config, by_batch: Shardin
         return pinned(x + jax.nn.gelu(_norm(x) @ layer["up"]) @ layer["down"]), None
 
     x = pinned(weights["embedding"][inputs] + weights["position"])
-    x, _ = jax.lax.scan(jax.checkpoint(block) if config.remat else block, x, {name: weights[name] for name in _BLOCK})
+    layers = {name: weights[name] for name in _BLOCK}
+    apply_block = jax.checkpoint(block) if config.remat else block
+    x, _ = jax.lax.scan(apply_block, x, layers)
     logits = (_norm(x) @ weights["embedding"].T).astype(jnp.float32)
     return -jnp.mean(jnp.take_along_axis(jax.nn.log_softmax(logits), targets[..., None], axis=-1))
 

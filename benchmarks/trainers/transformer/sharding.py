@@ -1,4 +1,4 @@
-"""The device mesh, and how weights and batches lie on it."""
+"""Make the device mesh, and lay weights and batches out on it."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -37,13 +37,17 @@ def state_sharding(config: Config, mesh: Mesh) -> State:
     shardings = {}
     for name, shape in weight_shapes(config).items():
         axes = ("fsdp", "model") if name in ("qkv", "up") else ("model", "fsdp")
-        spec = [axis if size % mesh.shape[axis] == 0 else None for axis, size in zip(axes, shape[-2:], strict=True)]
-        shardings[name] = NamedSharding(mesh, PartitionSpec(*[None] * (len(shape) - 2), *spec))
+        spec: list[str | None] = [None] * (len(shape) - 2)  # The stack of layers is not split.
+        for axis, size in zip(axes, shape[-2:], strict=True):
+            spec.append(axis if size % mesh.shape[axis] == 0 else None)
+        shardings[name] = NamedSharding(mesh, PartitionSpec(*spec))
     return State(shardings, shardings, shardings)
 
 
 def sharded_step(config: Config, mesh: Mesh) -> Any:
-    state, everywhere = state_sharding(config, mesh), NamedSharding(mesh, PartitionSpec())
+    """Return the jitted training step."""
+    state = state_sharding(config, mesh)
+    everywhere = NamedSharding(mesh, PartitionSpec())
     return jax.jit(
         partial(train_step, config, batch_sharding(mesh)),
         in_shardings=(state, batch_sharding(mesh), everywhere),

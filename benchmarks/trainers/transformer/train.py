@@ -1,4 +1,4 @@
-"""The training loop. It logs steps as MaxText does."""
+"""Run the training loop, and log its steps as MaxText does."""
 
 import contextlib
 import os
@@ -21,20 +21,26 @@ from .sharding import batch_sharding, make_mesh, sharded_step, state_sharding
 
 
 def train(config: Config) -> int:
+    """Train, and return an exit status."""
     _join_other_processes()
     wanted = os.environ.get("SLICEBENCH_PLATFORM", "cpu")
-    if jax.default_backend() == "cpu" and wanted != "cpu":  # JAX falls back with a warning at most
+    if jax.default_backend() == "cpu" and wanted != "cpu":  # JAX falls back to the CPU with a warning at most.
         print(f"JAX finds no {wanted} here, and would time the CPU. Check JAX's plugin and the driver.")
         return 1
     # JAX's own handler swallows SIGTERM, for a preemption service that this trainer does not use.
     terminated = threading.Event()
-    signal.signal(signal.SIGTERM, (lambda *_: terminated.set()) if config.checkpoint_period else signal.SIG_DFL)
+    if config.checkpoint_period:
+        signal.signal(signal.SIGTERM, lambda *_: terminated.set())
+    else:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
     mesh = make_mesh(config, jax.devices())
     _describe(config, mesh)
-    on_host, first_step = _initial_state(config), 0
+    on_host = _initial_state(config)
+    first_step = 0
     if config.checkpoint_period:
         on_host, first_step = checkpoints.restore(config, on_host)
-    state, step_once = jax.tree.map(_placed, on_host, state_sharding(config, mesh)), sharded_step(config, mesh)
+    state = jax.tree.map(_placed, on_host, state_sharding(config, mesh))
+    step_once = sharded_step(config, mesh)
     sequences = config.per_device_batch_size * mesh.size
 
     for step in range(first_step, config.steps):
@@ -63,7 +69,9 @@ def _report(config: Config, step: int, seconds: float, loss: float) -> None:
 
 
 def _on_any_process(condition: bool) -> bool:
-    return bool(multihost_utils.process_allgather(np.bool_(condition)).any()) if jax.process_count() > 1 else condition
+    if jax.process_count() == 1:
+        return condition
+    return bool(multihost_utils.process_allgather(np.bool_(condition)).any())
 
 
 def _join_other_processes() -> None:
@@ -72,11 +80,11 @@ def _join_other_processes() -> None:
     elif "JAX_PROCESS_COUNT" not in os.environ:
         if "TPU_WORKER_ID" in os.environ:
             jax.distributed.initialize()
-    elif (count := int(os.environ["JAX_PROCESS_COUNT"])) > 1:
+    elif int(os.environ["JAX_PROCESS_COUNT"]) > 1:
         address = os.environ["JAX_COORDINATOR_ADDRESS"]
         jax.distributed.initialize(
             address,
-            count,
+            int(os.environ["JAX_PROCESS_COUNT"]),
             int(os.environ["JAX_PROCESS_ID"]),
             cluster_detection_method="deactivate",
             coordinator_bind_address=address if address.startswith("127.") else None,
@@ -87,9 +95,10 @@ def _describe(config: Config, mesh: Mesh) -> None:
     for package in ("jax", "jaxlib", "libtpu"):
         with contextlib.suppress(metadata.PackageNotFoundError):
             print(f"System Information: {package} Version: {metadata.version(package)}")
+    kind = "hybrid" if max(config.dcn or [1]) > 1 else "standard"
     print(
         f"process {jax.process_index()} of {jax.process_count()}, {mesh.size} {jax.default_backend()} devices, "
-        f"{'hybrid' if max(config.dcn or [1]) > 1 else 'standard'} mesh {dict(mesh.shape)}",
+        f"{kind} mesh {dict(mesh.shape)}",
         flush=True,
     )
 

@@ -1,4 +1,4 @@
-"""Try sets of flags on a compiler, each in a process of its own and under a time limit."""
+"""Start probe.py, and have it try sets of flags on a compiler, each in a process of its own and under a time limit."""
 
 import json
 import math
@@ -30,27 +30,29 @@ class GivenFlag(NamedTuple):
 
     @property
     def names(self) -> set[str]:
-        """What a compiler may call it: `--noxla_x` is both noxla_x and xla_x."""
+        """A compiler may call the flag by any of these. `--noxla_x` is both noxla_x and xla_x."""
         name, equals, value = self.text.removeprefix("--").partition("=")
         return {name, canonical(name, value if equals else None)[0]}
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Reply:
+    """This is what a compiler did with one set of flags."""
+
     passed: bool
     output: str = ""
-    """All that the compiler printed, and its log of warnings."""
+    """This is all that the compiler printed, and its log of warnings."""
     error: str = ""
-    """The exception, if it raised one instead of ending the process."""
+    """This is the exception, if the compiler raised one instead of ending the process."""
     exit_status: int = 0
 
 
-Compiler = Callable[[Sequence[GivenFlag]], Attempt]
+Compiler = Callable[[Sequence[GivenFlag]], Reply]
 
 
 @contextmanager
 def started_compiler(python: str, libtpu: Libtpu | None, target: str, time_limit_s: float) -> Iterator[Compiler]:
-    """The time limit is for each attempt. The first includes the import of JAX."""
+    """Yield a function that tries flags. The time limit is for each call, and the first includes the import of JAX."""
     with compile_environment(libtpu) as environment:
         scratch = Path(environment["TPU_LOG_DIR"])
         with (scratch / "output").open("w") as output:
@@ -66,15 +68,15 @@ def started_compiler(python: str, libtpu: Libtpu | None, target: str, time_limit
             )
         with probe:
             try:
-                yield lambda flags: _attempt(probe, scratch, target, flags, time_limit_s)
+                yield lambda flags: _ask(probe, scratch, target, flags, time_limit_s)
             finally:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(probe.pid, signal.SIGKILL)
 
 
-def _attempt(
+def _ask(
     probe: subprocess.Popen[bytes], scratch: Path, target: str, flags: Sequence[GivenFlag], time_limit_s: float
-) -> Attempt:
+) -> Reply:
     folder = Path(tempfile.mkdtemp(dir=scratch))
     variables = flag_variables(
         (flag.text for flag in flags if flag.channel == "LIBTPU_INIT_ARGS"),
@@ -89,25 +91,29 @@ def _attempt(
     if -status in _SIGNALS_FROM_OUTSIDE:
         raise NotCheckedError(f"The compiler was ended by {signal.Signals(-status).name}. Is memory short?")
     output = _text(folder / "output") + _text(folder / "tpu_driver.WARNING")
-    return Attempt((folder / "passed").exists(), output, _text(folder / "error"), status)
+    return Reply((folder / "passed").exists(), output, _text(folder / "error"), status)
 
 
 def _exchange(probe: subprocess.Popen[bytes], request: str, time_limit_s: float) -> int | None:
-    """The attempt's exit status, or None when the probe itself is gone."""
+    """Send a request, and return the exit status of its compile. Return None if the probe itself is gone."""
     assert probe.stdin
     assert probe.stdout
-    deadline, reply = time.monotonic() + time_limit_s, b""
+    deadline = time.monotonic() + time_limit_s
+    received = b""
     with suppress(BrokenPipeError):
         probe.stdin.write(f"{request}\n".encode())
     with selectors.DefaultSelector() as selector:
         selector.register(probe.stdout, selectors.EVENT_READ)
-        while not (status := re.search(rb"exit (-?\d+)\n", reply)):
+        while True:
             if not selector.select(deadline - time.monotonic()):
                 raise NotCheckedError(f"The compiler did not answer within {time_limit_s:g} s.")
-            if not (chunk := probe.stdout.read(4096)):
+            chunk = probe.stdout.read(4096)
+            if not chunk:
                 return None
-            reply += chunk
-    return int(status[1])
+            received += chunk
+            status = re.search(rb"exit (-?\d+)\n", received)
+            if status:
+                return int(status[1])
 
 
 def _text(file: Path) -> str:
