@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from benchmarks.checks.static import Finding, static_findings
+from benchmarks.checks.static import Finding, known_refusal_findings, static_findings
 from benchmarks.errors import InputError
 from benchmarks.listener import Listener
 from benchmarks.planning.plan import Plan
@@ -59,17 +59,12 @@ def _ask_compilers(plan: Plan, listener: Listener, libtpu: str | None, store: st
             del is_fatal[answer.unchecked.finding]
             unchecked.append((variant.name, answer.unchecked))
         if answer.leaves_doubt:
-            is_fatal |= dict.fromkeys(_known_refusals(variant), False)
+            is_fatal |= dict.fromkeys(known_refusal_findings(variant), False)
     warnings = [finding.message for finding in is_fatal if not is_fatal[finding]]
     _warn([*unchecked_summaries(unchecked), *warnings], listener)
     refusals = [finding.message for finding in is_fatal if is_fatal[finding]]
     if refusals:
         raise CompilerRefusedError(*refusals)
-
-
-def _known_refusals(variant: Variant) -> list[Finding]:
-    others = set(static_findings(variant, with_known_refusals=False))
-    return [finding for finding in static_findings(variant) if finding not in others]
 
 
 def _warnings_about_files(variants: Sequence[Variant]) -> Iterator[str]:

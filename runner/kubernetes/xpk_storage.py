@@ -1,4 +1,4 @@
-"""The Storage objects that `xpk storage attach` leaves in a cluster."""
+"""Read the Storage objects that `xpk storage attach` leaves in a cluster."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -22,11 +22,11 @@ class Storage(NamedTuple):
     name: str
     volume: Volume
     annotations: Mapping[str, str]
-    """For the pods that mount it."""
+    """The pods that mount it need these."""
 
 
 def storages(api: Api, names: Sequence[str], warn: Callable[[str], None]) -> list[Storage]:
-    """Those named, and those with auto_mount."""
+    """Return the storages that are named, and those that are marked with auto_mount."""
     try:
         specs = {found["metadata"]["name"]: found["spec"] for found in api.list(_STORAGES)[0]}
     except ApiError as error:
@@ -41,12 +41,9 @@ def storages(api: Api, names: Sequence[str], warn: Callable[[str], None]) -> lis
                 f"The cluster {api.context} has no xpk storage {name}.{did_you_mean(name, specs)} Attach it with "
                 "`xpk storage attach`, or use `cluster.volumes`."
             )
-    return [
-        Storage(
-            name,
-            Volume(path=spec["mount_point"], pvc=spec["pvc"], read_only=bool(spec.get("readonly"))),
-            _ANNOTATIONS.get(spec.get("type"), {}),
-        )
-        for name, spec in specs.items()
-        if name in names or spec.get("auto_mount")
-    ]
+    wanted = []
+    for name, spec in specs.items():
+        if name in names or spec.get("auto_mount"):
+            volume = Volume(path=spec["mount_point"], pvc=spec["pvc"], read_only=bool(spec.get("readonly")))
+            wanted.append(Storage(name, volume, _ANNOTATIONS.get(spec.get("type"), {})))
+    return wanted

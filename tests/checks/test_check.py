@@ -163,3 +163,10 @@ def test_what_would_have_no_effect_is_refused(cli, keys, options, words):
 
 def test_a_libtpu_that_means_nothing_is_bad_input(cli):
     assert "is no libtpu" in cli.refusal("check", "llama_pw_vs_mcjax", "--libtpu", "newest")
+
+
+def test_who_set_a_flag_is_known_but_not_stored():
+    [variant] = plan_of(model="llama3_1_8b_8192", accelerator="v6e-256").variants
+    assert {edit.set_by for edit in variant.edits} == {"model"}
+    assert set(variant.flags.set_by.values()) == {("model",)}
+    assert "set_by" not in variant.model_dump_json()

@@ -155,8 +155,8 @@ def test_a_credential_plugin_is_asked_again_as_its_token_expires(kubeconfig, tmp
 import json, sys
 with open(sys.argv[1], "a+") as calls:
     calls.write("x")
-    year = 2000 if calls.report() == 1 else 2999
-    status = {"token": str(calls.report()), "expirationTimestamp": f"{year}-01-01T00:00:00Z"}
+    year = 2000 if calls.tell() == 1 else 2999
+    status = {"token": str(calls.tell()), "expirationTimestamp": f"{year}-01-01T00:00:00Z"}
 print(json.dumps({"apiVersion": "v1", "kind": "ExecCredential", "status": status}))
 """
     kubeconfig(user={"exec": {"apiVersion": "v1", "command": sys.executable, "args": ["-Sc", plugin, f"{tmp_path}/n"]}})
