@@ -26,6 +26,15 @@ In a path, `NAME` stands for a name that you choose, and `[]` for an item of a l
 with `--set PATH=VALUE`. A duration is a number of seconds, or text such as `90s`, `1h30m` or `3d`. Where the column
 Default is empty, the key is unset or empty, and its meaning may say what happens then.
 """
+# Each of these pages explains the top-level keys beside it. recipes.md explains all the others.
+KEYS_BY_PAGE = {
+    "clusters.md": ("cluster", "pathways"),
+    "estimates.md": ("estimate",),
+    "experiments.md": ("max_repeats", "repeats", "tune"),
+    "flags.md": ("bundles", "neuron_cc_flags", "xla_flags"),
+    "soak.md": ("checkpoints", "disruptions", "objectives", "stall"),
+    "trainers.md": ("axlearn", "maxtext", "mesh", "mesh_rules", "source"),
+}
 NAMES_OF_TYPES = {
     "string": "text",
     "integer": "integer",
@@ -118,6 +127,14 @@ def keys_below(path: str, schema: Schema, definitions: Schema) -> Iterator[Key]:
             yield from keys_below(f"{path}.NAME", form["additionalProperties"], definitions)
 
 
+def pointer_to_page(name: str) -> str:
+    """Return a sentence that links to the page on this top-level key."""
+    for page, names in KEYS_BY_PAGE.items():
+        if name in names:
+            return f"See [{page}]({page})."
+    return "See [recipes.md](recipes.md)."
+
+
 def table(heading: str, keys: list[Key]) -> str:
     lines = [heading, "", "| Key | Takes | Default | Meaning |", "|---|---|---|---|"]
     for key in keys:
@@ -135,13 +152,15 @@ def page_text() -> str:
     inner_tables = []
     for name, member in sorted(schema["properties"].items()):
         key = describe(name, member, definitions)
+        if not key.meaning:
+            key = key._replace(meaning=pointer_to_page(name))
         if name in run_wide_names:
             run_keys.append(key)
         else:
             variant_keys.append(key)
         inner_keys = list(keys_below(name, member, definitions))
         if inner_keys:
-            inner_tables.append(table(f"## Within `{name}`", inner_keys))
+            inner_tables.append(table(f"## Within `{name}`\n\n{pointer_to_page(name)}", inner_keys))
     parts = [
         INTRODUCTION,
         table("## Keys that can differ between variants", variant_keys),
