@@ -5,11 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from benchmarks.api.estimating import estimate
-    from benchmarks.api.experiments import ablate, bisect, tune
-    from benchmarks.api.reading import check, compare, history, report
+    from benchmarks.api.experiments import BisectionResult, TuningResult, ablate, bisect, tune
+    from benchmarks.api.reading import RunReport, check, compare, history, report
     from benchmarks.api.running import cancel, dry_run, resume, run, show, soak
     from benchmarks.cli.run import recipe_main
     from benchmarks.errors import InputError
+    from benchmarks.estimates.record import EstimateResult
+    from benchmarks.runs.check import CheckResult
+    from benchmarks.runs.compare_runs import RunComparison
+    from benchmarks.runs.history import HistoryResult
     from benchmarks.runs.result import RunResult
     from benchmarks.spec.recipe import Recipe
     from benchmarks.trainers.base import Resolution, Trainer, TrialContext
@@ -17,14 +21,21 @@ if TYPE_CHECKING:
     from runner.workload import Program
 
 __all__ = [
+    "BisectionResult",
+    "CheckResult",
+    "EstimateResult",
+    "HistoryResult",
     "InputError",
     "Program",
     "Recipe",
     "Resolution",
+    "RunComparison",
+    "RunReport",
     "RunResult",
     "Section",
     "Trainer",
     "TrialContext",
+    "TuningResult",
     "ablate",
     "bisect",
     "cancel",
@@ -45,11 +56,15 @@ __all__ = [
 # Each name is loaded on first use, so that the builtin trainer, which lives below this package, needs only JAX.
 _NAMES_BY_MODULE = {
     "benchmarks.api.estimating": ("estimate",),
-    "benchmarks.api.experiments": ("ablate", "bisect", "tune"),
-    "benchmarks.api.reading": ("check", "compare", "history", "report"),
+    "benchmarks.api.experiments": ("BisectionResult", "TuningResult", "ablate", "bisect", "tune"),
+    "benchmarks.api.reading": ("RunReport", "check", "compare", "history", "report"),
     "benchmarks.api.running": ("cancel", "dry_run", "resume", "run", "show", "soak"),
     "benchmarks.cli.run": ("recipe_main",),
     "benchmarks.errors": ("InputError",),
+    "benchmarks.estimates.record": ("EstimateResult",),
+    "benchmarks.runs.check": ("CheckResult",),
+    "benchmarks.runs.compare_runs": ("RunComparison",),
+    "benchmarks.runs.history": ("HistoryResult",),
     "benchmarks.runs.result": ("RunResult",),
     "benchmarks.trainers.base": ("Resolution", "Trainer", "TrialContext"),
     "runner.settings": ("Section",),

@@ -1,14 +1,12 @@
 """The functions of the Python API that run no trial: `check`, `compare`, `history` and `report`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any, Literal
 
 from benchmarks.api.arguments import Place, as_text, id_of, request_of
 from benchmarks.api.logged import Logged
-from benchmarks.catalogue import CatalogueError
 from benchmarks.checks.model import TIME_LIMIT_S
 from benchmarks.errors import InputError
 from benchmarks.planning.plan import UNNAMED_RECIPE
@@ -23,8 +21,6 @@ from benchmarks.spec.layers import SUFFIXES, merged, recipe_layers
 from benchmarks.spec.recipe import Recipe
 from benchmarks.spec.validation import validated
 from benchmarks.store.runs import Store
-from runner.errors import WorkloadError
-from xla_flags import FlagError
 
 
 @dataclass(frozen=True)
@@ -76,9 +72,8 @@ def check(
         compile_time_limit_s=compile_time_limit,
     )
     listener = Logged()
-    with _as_input_errors():
-        request = request_of(recipe, settings, add_xla_flags, remove_xla_flags, ab)
-        result = check_request(request, options, listener)
+    request = request_of(recipe, settings, add_xla_flags, remove_xla_flags, ab)
+    result = check_request(request, options, listener)
     for warning in _distinct_warnings(result):
         listener.warn(warning)
     return result
@@ -156,12 +151,3 @@ def _recipe_name(recipe: Recipe | Place) -> str:
         return recipe
     name = merged(layer.data for layer in recipe_layers(recipe)).get("name")
     return validated({"name": name}, Recipe).name or UNNAMED_RECIPE
-
-
-@contextmanager
-def _as_input_errors() -> Iterator[None]:
-    """The lower packages have error classes of their own for bad input."""
-    try:
-        yield
-    except (CatalogueError, FlagError, WorkloadError) as error:
-        raise InputError(str(error)) from error

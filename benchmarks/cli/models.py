@@ -18,6 +18,7 @@ from benchmarks.planning.models_and_bundles import (
 )
 from benchmarks.reports.terminal import print_lines, print_table
 from benchmarks.spec.layers import recipe_layers, site_layers
+from benchmarks.trainers.registry import trainer_of_model
 
 
 @click.command(cls=Command)
@@ -68,8 +69,7 @@ def _row(model: Model) -> tuple[object, ...]:
     slices = fewest_slices(model)
     if slices > 1:
         notes.append(f"needs {slices} slices")
-    sequence_length = model.params.get("max_target_length")
-    batch_per_device = model.params.get("per_device_batch_size")
+    sequence_length, batch_per_device = trainer_of_model(model).sequence_length_and_batch(model)
     return model.name, model.model_type, model.tuned_for, sequence_length, batch_per_device, ", ".join(notes)
 
 

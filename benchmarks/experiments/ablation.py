@@ -13,11 +13,11 @@ from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.plan import ENOUGH_REPEATS, Plan
 from benchmarks.store.records import Experiment, RunRecord, Summary
 from benchmarks.verdicts.compare import Comparison
+from benchmarks.verdicts.intervals import UNBOUNDED_RATIO
 
 AXIS = "without"
 _ANOTHER_REPEAT_PAST = (2, 4, 10, 25, 60)
 """Numbers of comparisons. The correction for more of them widens the intervals, and more repeats make up for it."""
-_UNBOUNDED_RATIO = 1000
 
 
 def design(plan: Plan, by_bundle: bool = False, only: Sequence[str] = ()) -> tuple[Plan, Experiment]:
@@ -150,7 +150,7 @@ def _described(effect: Effect) -> str:
     low, high = effect.ci95
     bounds = ""
     if low and high:
-        upper_bound = f"{high - 1:+.1%}" if high < _UNBOUNDED_RATIO else "any"
+        upper_bound = f"{high - 1:+.1%}" if high < UNBOUNDED_RATIO else "any"
         bounds = f" ({low - 1:+.1%} to {upper_bound})"
     verdict = ", ".join([effect.verdict, *effect.cautions])
     return f"{effect.ratio - 1:+6.1%}{bounds}  {verdict}"

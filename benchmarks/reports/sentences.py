@@ -5,9 +5,8 @@ from typing import Any
 
 from benchmarks.reports.blocks import Note
 from benchmarks.verdicts.compare import Comparison, Difference
+from benchmarks.verdicts.intervals import UNBOUNDED_RATIO
 
-UNBOUNDED_RATIO = 1000
-"""From this ratio on, the end of an interval says nothing, and is shown as `any`."""
 _MOST_DIFFERENCES = 12
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from benchmarks.reports.blocks import Column, Row, Table, number
-from benchmarks.reports.sentences import UNBOUNDED_RATIO, percent, percent_interval
+from benchmarks.reports.sentences import percent, percent_interval
 from benchmarks.runs.result import VariantResult
 from benchmarks.text import figure
 from benchmarks.verdicts.compare import Comparison
+from benchmarks.verdicts.intervals import UNBOUNDED_RATIO
 
 VARIANT = Column("variant")
 STEP_TIME = number("step (s)")

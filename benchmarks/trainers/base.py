@@ -121,6 +121,10 @@ class Trainer(ABC):
         """Return the number of slices that the model's own params need."""
         return 1
 
+    def sequence_length_and_batch(self, model: Model) -> tuple[object, object]:
+        """Return what the model's own params give as the sequence length and the batch of each device, or None."""
+        return None, None
+
     # Checks.
 
     def mesh(self, variant: Variant) -> MeshPlan | None:

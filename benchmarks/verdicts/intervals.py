@@ -12,6 +12,8 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
+UNBOUNDED_RATIO = 1000
+"""From this ratio on, the end of an interval says nothing, and is shown as `any`."""
 
 FALSE_VERDICT_RATE = 0.05
 _HIDDEN_BY_ROUNDING = 1 - math.sqrt(FALSE_VERDICT_RATE)

@@ -29,6 +29,11 @@ def test_each_function_takes_a_recipe_or_a_run_id_first_and_the_rest_by_name():
             assert all(parameter.kind == parameter.KEYWORD_ONLY for parameter in parameters[1:]), name
 
 
+def test_every_public_name_can_be_imported():
+    for name in benchmarks.__all__:
+        assert getattr(benchmarks, name).__name__ == name
+
+
 def test_resume_retries_only_when_asked(cli):
     recipe = cli.recipe(command=["bash", "-c", f"test -e mended && exec {' '.join(FLAG_TRAINER)}"], repeats=1)
     failed = benchmarks.run(recipe, store="here")

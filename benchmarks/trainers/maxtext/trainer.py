@@ -102,6 +102,9 @@ class MaxText(Trainer):
         sizes = [size for key, size in model.params.items() if key.startswith("dcn_") and key.endswith("_parallelism")]
         return prod(size for size in sizes if isinstance(size, int) and size > 0)
 
+    def sequence_length_and_batch(self, model: Model) -> tuple[object, object]:
+        return model.params.get("max_target_length"), model.params.get("per_device_batch_size")
+
     def mesh(self, variant: Variant) -> MeshPlan | None:
         try:
             return _plan_mesh(variant.settings)
