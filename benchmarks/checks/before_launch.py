@@ -28,7 +28,9 @@ def reason_not_to_run(plan: Plan) -> str | None:
     )
 
 
-def check_plan(plan: Plan, listener: Listener, *, ask_compilers: bool, libtpu: str | None, store: str | None) -> None:
+def check_before_launch(
+    plan: Plan, listener: Listener, *, ask_compilers: bool, libtpu: str | None, store: str | None
+) -> None:
     """Raise for a plan that cannot work, and warn of what may go wrong. `libtpu` and `store` choose the compiler."""
     findings: dict[Finding, None] = {}
     for variant in plan.variants:

@@ -9,7 +9,7 @@ import contextlib
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from benchmarks.checks.before_launch import check_plan, reason_not_to_run
+from benchmarks.checks.before_launch import check_before_launch, reason_not_to_run
 from benchmarks.errors import InputError
 from benchmarks.loop.progress import Progress
 from benchmarks.planning.plan import Plan, make_plan
@@ -78,7 +78,9 @@ def _launch(request: Request, options: LaunchOptions, progress: Progress) -> Lau
 
     design = options.experiment
     runs_trials = not design or design.runs_trials
-    check_plan(plan, progress, ask_compilers=options.check and runs_trials, libtpu=options.libtpu, store=options.store)
+    check_before_launch(
+        plan, progress, ask_compilers=options.check and runs_trials, libtpu=options.libtpu, store=options.store
+    )
     if runs_trials and not options.dry_run:
         _require_images(plan, options)
     plan = _with_xpk_storage(plan, request, options, progress)

@@ -12,6 +12,7 @@ from benchmarks.checks.model import Compiled
 from benchmarks.store.runs import Store
 from tests.conftest import FAKE_TRAINER
 from tests.support.stored_runs import noisy, store_run
+from xla_flags import FlagError
 
 
 @pytest.fixture(autouse=True)
@@ -170,7 +171,6 @@ def test_a_report_is_written_in_the_format_that_is_given_or_that_its_suffix_tell
     ("call", "message"),
     [
         (lambda: check("no-such-recipe"), "There is no recipe"),
-        (lambda: check("builtin", add_xla_flags=["xla_a"]), "xla_a"),
         (lambda: check("builtin", python="python3"), "compile=True"),
         (lambda: check("builtin", compile=True, compile_time_limit=0), "above 0"),
         (lambda: compare("n0", "n00"), "There is no run n00"),
@@ -189,3 +189,9 @@ def test_bad_input_raises_an_input_error(cli, call, message):
     store_nights(Store(), [1])
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_a_malformed_flag_raises_what_it_raises_from_run(cli):
+    for function in (benchmarks.run, check):
+        with pytest.raises(FlagError, match="xla_a"):
+            function("builtin", add_xla_flags=["xla_a"])
