@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from benchmarks.api.estimating import estimate
-    from benchmarks.api.experiments import BisectionResult, TuningResult, ablate, bisect, tune
+    from benchmarks.api.experiments import ablate, bisect, tune
     from benchmarks.api.reading import RunReport, check, compare, history, report
+    from benchmarks.api.results import BisectionResult, TuningResult
     from benchmarks.api.running import cancel, dry_run, resume, run, show, soak
     from benchmarks.cli.run import recipe_main
     from benchmarks.errors import InputError
@@ -56,8 +57,9 @@ __all__ = [
 # Each name is loaded on first use, so that the builtin trainer, which lives below this package, needs only JAX.
 _NAMES_BY_MODULE = {
     "benchmarks.api.estimating": ("estimate",),
-    "benchmarks.api.experiments": ("BisectionResult", "TuningResult", "ablate", "bisect", "tune"),
+    "benchmarks.api.experiments": ("ablate", "bisect", "tune"),
     "benchmarks.api.reading": ("RunReport", "check", "compare", "history", "report"),
+    "benchmarks.api.results": ("BisectionResult", "TuningResult"),
     "benchmarks.api.running": ("cancel", "dry_run", "resume", "run", "show", "soak"),
     "benchmarks.cli.run": ("recipe_main",),
     "benchmarks.errors": ("InputError",),

@@ -1,7 +1,7 @@
 """Reading the arguments that several functions of the Python API share."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from benchmarks.errors import InputError
@@ -10,6 +10,7 @@ from benchmarks.runs.result import RunResult
 from benchmarks.spec.keys.flag_edits import option_edits
 from benchmarks.spec.layers import Layer, key_path, nested, recipe_layers, site_layers
 from benchmarks.spec.recipe import Recipe
+from benchmarks.store.runs import Store
 
 Place = str | os.PathLike[str]
 
@@ -23,6 +24,13 @@ def request_of(
     own_layers: Sequence[Layer] = (),
 ) -> Request:
     """Return the request that these arguments make. `settings` wins over the function's `own_layers`."""
+    if not isinstance(recipe, Recipe | str | os.PathLike):
+        raise InputError(
+            f"A recipe is a Recipe, a file or a bundled recipe's name, not a value of type {type(recipe).__name__}. "
+            "For a dictionary, use Recipe(**keys)."
+        )
+    if settings is not None and not (isinstance(settings, Mapping) and all(isinstance(key, str) for key in settings)):
+        raise InputError('`settings` must be a dictionary by dotted path, such as {"params.remat": True}.')
     overrides = list(own_layers)
     for key, value in (settings or {}).items():
         overrides.append(Layer(nested(key_path(key), value), f"settings[{key!r}]"))
@@ -42,7 +50,14 @@ def argument_layers(argument: str, key: str, value: object) -> list[Layer]:
 
 def as_list(texts: Sequence[str]) -> list[str]:
     """Take one string as a list of one, and not as its letters."""
-    return [texts] if isinstance(texts, str) else list(texts)
+    if isinstance(texts, str):
+        return [texts]
+    if not isinstance(texts, Iterable):
+        raise InputError(f"Give a list of strings, not {texts!r}.")
+    listed = list(texts)
+    if isinstance(texts, Mapping) or not all(isinstance(text, str) for text in listed):
+        raise InputError(f"Give a list of strings, not {texts!r}.")
+    return listed
 
 
 def as_text(place: Place | None) -> str | None:
@@ -55,3 +70,13 @@ def id_of(run: str | RunResult) -> str:
     if not isinstance(run, str):
         raise InputError(f"Give a run's id or its RunResult, not a value of type {type(run).__name__}.")
     return run
+
+
+def store_of(store: Place | None, *runs: str | RunResult | None) -> Store:
+    """Return the store that was named, or else the one that these results came from, or else the default one."""
+    if store is not None:
+        return Store(store)
+    places = {run.store for run in runs if isinstance(run, RunResult) and run.store}
+    if len(places) > 1:
+        raise InputError(f"These runs are in different stores: {' and '.join(sorted(places))}. They must be in one.")
+    return Store(places.pop() if places else None)

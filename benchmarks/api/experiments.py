@@ -2,39 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from benchmarks.api.arguments import Place, argument_layers, as_list, as_text, request_of
+from benchmarks.api.results import BisectionResult, TuningResult
 from benchmarks.api.running import result_of_launch
 from benchmarks.errors import InputError
 from benchmarks.experiments.designs import Ablate, AblateBy, Bisect, BisectBy, Tune
 from benchmarks.runs.launch_options import LaunchOptions
-from benchmarks.runs.result import RunResult, VariantResult
+from benchmarks.runs.result import RunResult
 from benchmarks.spec.recipe import Recipe
-
-Result = TypeVar("Result", bound=RunResult)
-
-
-class BisectionResult(RunResult):
-    @property
-    def outcome(self) -> str:
-        """How the search ended. It is "found" where there are culprits."""
-        return str(self.findings["outcome"])
-
-    @property
-    def culprits(self) -> list[str]:
-        """The smallest set of flags that is bad."""
-        return list(self.findings["culprits"])
-
-
-class TuningResult(RunResult):
-    @property
-    def winner(self) -> VariantResult | None:
-        """The variant whose gain was confirmed, if there is one."""
-        if not self.findings["gain"]:
-            return None
-        by_name = {variant.name: variant for variant in self.variants}
-        return by_name[self.findings["winner"]["variant"]]
 
 
 def ablate(
@@ -82,7 +59,9 @@ def bisect(
         check=check,
         libtpu=as_text(libtpu),
     )
-    return _as(BisectionResult, result_of_launch(request, options))
+    result = result_of_launch(request, options)
+    assert isinstance(result, BisectionResult)
+    return result
 
 
 def tune(
@@ -115,13 +94,11 @@ def tune(
         check=check,
         libtpu=as_text(libtpu),
     )
-    return _as(TuningResult, result_of_launch(request, options))
+    result = result_of_launch(request, options)
+    assert isinstance(result, TuningResult)
+    return result
 
 
 def _require_choice(by: str, choices: Sequence[str]) -> None:
     if by not in choices:
         raise InputError(f"`by` must be one of {', '.join(choices)}, not {by!r}.")
-
-
-def _as(result_class: type[Result], result: RunResult) -> Result:
-    return result_class(**dict(result))

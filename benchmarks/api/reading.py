@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any, Literal
 
-from benchmarks.api.arguments import Place, as_text, id_of, request_of
+from benchmarks.api.arguments import Place, as_text, id_of, request_of, store_of
 from benchmarks.api.logged import Logged
 from benchmarks.checks.model import TIME_LIMIT_S
 from benchmarks.errors import InputError
@@ -20,7 +20,6 @@ from benchmarks.runs.result import RunResult
 from benchmarks.spec.layers import SUFFIXES, merged, recipe_layers
 from benchmarks.spec.recipe import Recipe
 from benchmarks.spec.validation import validated
-from benchmarks.store.runs import Store
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ def compare(baseline: str | RunResult, run: str | RunResult, *, store: Place | N
 
     Write "RUN:VARIANT" to choose one variant of either run.
     """
-    return compare_runs(Store(store), id_of(baseline), id_of(run), Logged())
+    return compare_runs(store_of(store, baseline, run), id_of(baseline), id_of(run), Logged())
 
 
 def history(
@@ -96,7 +95,7 @@ def history(
     this run's step time is the one to keep to from now on.
     """
     name = _recipe_name(recipe)
-    opened_store = Store(store)
+    opened_store = store_of(store, accept)
     if accept is not None:
         accept_run(opened_store, name, id_of(accept))
     past = History(opened_store, name)
@@ -129,7 +128,7 @@ def report(
     if format is not None and file is None:
         raise InputError("`format` is for the file that `output` names. The result has both `html` and `markdown`.")
     file_format = format or format_of(file, REPORT_FORMATS)
-    content = report_of(Store(store), id_of(run_id))
+    content = report_of(store_of(store, run_id), id_of(run_id))
     result = RunReport(content.run, content.answer, as_markdown(content), as_html(content), file)
     if file is not None:
         write_file(file, result.html if file_format == "html" else result.markdown)

@@ -3,17 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from benchmarks.api.arguments import Place, argument_layers, as_text, id_of, request_of
+from benchmarks.api.arguments import Place, argument_layers, as_text, id_of, request_of, store_of
 from benchmarks.api.logged import Logged
+from benchmarks.api.results import typed_result_of
 from benchmarks.errors import InputError
 from benchmarks.planning.request import Request
 from benchmarks.planning.soak import as_soak, require_length
 from benchmarks.runs import launch
 from benchmarks.runs.launch_options import Destination, Detach, Follow, InCluster, LaunchOptions
-from benchmarks.runs.read import result_of
 from benchmarks.runs.result import RunResult
 from benchmarks.spec.recipe import Recipe
-from benchmarks.store.runs import Store
 
 
 def run(
@@ -83,27 +82,27 @@ def soak(
 
 def show(run_id: str | RunResult, *, store: Place | None = None) -> RunResult:
     """Return the result of a stored run, finished or not."""
-    return result_of(Store(store).open(id_of(run_id)))
+    return typed_result_of(store_of(store, run_id).open(id_of(run_id)))
 
 
 def resume(run_id: str | RunResult, *, retry_failed: bool = False, store: Place | None = None) -> RunResult:
     """Go on with a run, as `slicebench resume` does. No finished trial is repeated."""
-    stored = Store(store).open(id_of(run_id))
+    stored = store_of(store, run_id).open(id_of(run_id))
     launch.resume(stored, LaunchOptions(retry_failed=retry_failed), Logged())
-    return result_of(stored)
+    return typed_result_of(stored)
 
 
 def cancel(run_id: str | RunResult, *, store: Place | None = None) -> RunResult:
     """Stop a run's trials and free their chips, as `slicebench cancel` does. What was measured is kept."""
-    stored = Store(store).open(id_of(run_id))
+    stored = store_of(store, run_id).open(id_of(run_id))
     launch.cancel(stored, Logged())
-    return result_of(stored)
+    return typed_result_of(stored)
 
 
 def result_of_launch(request: Request, options: LaunchOptions) -> RunResult:
     launched = launch.launch(request, options, Logged())
     assert launched.run
-    return result_of(launched.run)
+    return typed_result_of(launched.run)
 
 
 def _destination(detach: bool, in_cluster: bool, supervisor_image: str | None) -> Destination:

@@ -71,7 +71,10 @@ def _ask_compilers(plan: Plan, listener: Listener, libtpu: str | None, store: st
 
 def _warnings_about_files(variants: Sequence[Variant]) -> Iterator[str]:
     if any(_uses_shared_scratch(variant) for variant in variants):
-        yield f"Pathways' scratch files go to {DEFAULT_SCRATCH}, as with xpk. Set `output_dir` to your bucket."
+        yield (
+            f"Pathways' scratch files go to {DEFAULT_SCRATCH}, as with xpk. Set `output_dir` to your bucket, or set "
+            "`pathways.scratch`, which is xpk's --pathways-gcs-location."
+        )
     if any(_loses_checkpoints(variant) for variant in variants):
         yield "with no `output_dir`, checkpoints go with their pod, and every restart begins at step 0."
 

@@ -25,7 +25,7 @@ def launch_and_print(request: Request, options: LaunchOptions, as_json: bool) ->
     """Launch a run, print its manifests or its result, and exit with status 1 if it failed."""
     launched = launch_on_terminal(request, options)
     if launched.run:
-        print_run(launched.run, as_json, options.destination)
+        print_run(launched.run, as_json, launched.sent_to)
     else:
         print_manifests(launched.manifests, as_json)
 

@@ -105,7 +105,7 @@ def _run(module: RecipeModule, request: Request, options: ModuleOptions, user: s
         print_manifests(launched.manifests, options.as_json)
         return
     try:
-        print_run(launched.run, options.as_json, launch_options.destination)
+        print_run(launched.run, options.as_json, launched.sent_to)
     finally:
         if dataset:  # Failed trials get rows too.
             from benchmarks.reports.bigquery import export_to_bigquery

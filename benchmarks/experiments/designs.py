@@ -71,6 +71,8 @@ class Tune(Design):
     """The winner's recipe is written here."""
 
     def __post_init__(self) -> None:
+        if self.output and self.output.is_dir():
+            raise InputError(f"--output {self.output} is a folder. Name a file for the winner's recipe.")
         if self.output and not os.access(self.output.parent, os.W_OK):
             raise InputError(f"--output {self.output}: its folder is missing or cannot be written. Choose another.")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from benchmarks.errors import InputError
 from benchmarks.planning.matrix import label
 from benchmarks.record import Record
 from benchmarks.spec.keys.own_code import Source
@@ -20,7 +21,7 @@ from runner.names import RECIPE_LABEL, RUN_LABEL, USER_LABEL
 from runner.preludes import with_after, with_libtpu, with_setup
 from runner.settings import Pathways
 from runner.workload import Program, Workload
-from xla_flags.routing import Role
+from xla_flags.routing import VARIABLES, Role
 
 OUTPUT_IN_PODS = "/tmp/slicebench"
 """On a cluster, this is the output folder of the variants that name none."""
@@ -129,6 +130,12 @@ def _flags_and_variables(variant: Variant, role: Role, output_dir: str, secrets:
 def _trainer_program(trial: Trial, context: TrialContext, recipes_env: Mapping[str, Any]) -> Program:
     settings = trial.variant.settings
     program = trainer_of(trial.variant).program(trial.variant, context)
+    for variable in VARIABLES:
+        if variable in program.env:
+            raise InputError(
+                f"The trainer {settings.trainer} sets {variable} in its Program, where any other flag would replace "
+                "its own. Its package must return those flags from the trainer's `edits` instead."
+            )
     argv: Sequence[str] = program.argv
     # libtpu is installed after `setup`, which may choose the Python or bring a libtpu of its own.
     if settings.libtpu:

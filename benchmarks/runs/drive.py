@@ -15,6 +15,7 @@ from benchmarks.runs.start import NewRun, same_run
 from benchmarks.spec.secrets import Secrets
 from benchmarks.store.lease import Busy, Lease
 from benchmarks.store.runs import Store, StoredRun
+from benchmarks.trainers.registry import MissingTrainer, trainer_of
 
 _CANCEL_PATIENCE_S = 180
 
@@ -72,9 +73,12 @@ def cancel(run: StoredRun, progress: Progress) -> None:
 def _check_resumable(run: StoredRun) -> None:
     """Refuse a run that only a newer slicebench can start trials of. It can still be read, and cancelled."""
     if run.record.unknown_settings:
+        advice = "Upgrade slicebench to resume it."
+        if any(isinstance(trainer_of(variant), MissingTrainer) for variant in run.record.variants):
+            advice = "Install the package that adds that trainer, or upgrade slicebench, to resume it."
         raise InputError(
             f"The run {run.record.id} uses {', '.join(run.record.unknown_settings)}, which this slicebench does not "
-            "know. Upgrade slicebench to resume it."
+            f"know. {advice}"
         )
     strategy_for(run.record).check_resumable()
 

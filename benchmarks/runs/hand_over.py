@@ -2,7 +2,7 @@
 
 import contextlib
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -39,8 +39,8 @@ def start_in_cluster(new_run: NewRun, destination: InCluster, progress: Progress
 
     secrets = _secret_values(supervisor, new_run.plan.secrets)
     if existing := same_run(store, new_run.record):
-        _send_for_stored_run(existing, supervisor, secrets, destination, options, progress)
-        return Launched(run=existing)
+        _send_for_stored_run(existing, supervisor, new_run.plan.secrets, destination, options, progress)
+        return Launched(run=existing, sent_to=destination)
     with _admitted(new_run, store, progress) as (record, api):
         if is_stored:
             run = store.create(record) or store.open(record.id)
@@ -48,13 +48,13 @@ def start_in_cluster(new_run: NewRun, destination: InCluster, progress: Progress
             run = StoredRun(store.objects, record)
         bundle = for_run(replace(supervisor, record=record), secrets, False, is_stored=is_stored)
         _send_job(api, bundle, run, destination, progress)
-    return Launched(run=run)
+    return Launched(run=run, sent_to=destination)
 
 
 def resume_in_cluster(run: StoredRun, destination: InCluster, options: LaunchOptions, progress: Progress) -> None:
     """Send a supervisor for a run that is already stored."""
     supervisor = _supervisor(run.record, Store(run.objects.place), destination, options, progress)
-    _send_for_stored_run(run, supervisor, _secret_values(supervisor, Secrets()), destination, options, progress)
+    _send_for_stored_run(run, supervisor, Secrets(), destination, options, progress)
 
 
 def start_schedule(new_run: NewRun, schedule: OnSchedule, progress: Progress) -> Launched:
@@ -132,13 +132,14 @@ def _admitted(new_run: NewRun, store: Store, listener: Listener) -> Iterator[tup
 def _send_for_stored_run(
     run: StoredRun,
     supervisor: Supervisor,
-    secrets: Mapping[str, str],
+    secrets: Secrets,
     destination: InCluster,
     options: LaunchOptions,
     progress: Progress,
 ) -> None:
     require_free(run)
-    bundle = for_run(replace(supervisor, record=run.record), secrets, options.retry_failed, is_stored=True)
+    supervisor = replace(supervisor, record=run.record)
+    bundle = for_run(supervisor, _secret_values(supervisor, secrets), options.retry_failed, is_stored=True)
     with _cluster_backend(run.record, no_archives) as backend:
         _send_job(backend.api, bundle, run, destination, progress)
 

@@ -127,7 +127,7 @@ def _send(new_run: NewRun, progress: Progress) -> Launched:
         return start_schedule(new_run, destination, progress)
     if new_run.options.dry_run:
         return Launched(manifests=dry_run.manifests(new_run.plan, new_run.record))
-    return Launched(run=_run_from_here(new_run, progress))
+    return Launched(run=_run_from_here(new_run, progress), sent_to=destination)
 
 
 def _run_from_here(new_run: NewRun, progress: Progress) -> StoredRun:

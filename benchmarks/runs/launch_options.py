@@ -84,6 +84,8 @@ class Launched(NamedTuple):
     manifests: Sequence[Manifest] = ()
     """What a dry run would have sent."""
     run: StoredRun | None = None
+    sent_to: Destination | None = None
+    """Where the run's trials went. This is None for an experiment that needed no trial."""
     schedule: dict[str, Any] | None = None
     """The overview of a schedule that was made."""
     workload: SentWorkload | None = None

@@ -117,6 +117,7 @@ def result_of(run: StoredRun) -> RunResult:
 
     return RunResult(
         run=run.record.id,
+        store=run.objects.place,
         recipe=run.record.name,
         created=run.record.created,
         state=state,

@@ -73,6 +73,8 @@ class RunResult(Record):
     """This is a run's result, as far as the run has come."""
 
     run: str
+    store: str | None = Field(default=None, exclude=True)
+    """The place of the store that holds the run."""
     recipe: str
     created: float
     state: str

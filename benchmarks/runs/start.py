@@ -39,10 +39,10 @@ def new_record(
     """Return the record of a new run. With no store it is for a dry run, which shows what a cluster would get."""
     if run_id is None:
         run_id = _fresh_id(plan.name)
-    if not RUN_ID.fullmatch(run_id):
+    if not (isinstance(run_id, str) and RUN_ID.fullmatch(run_id)):
         raise InputError(
-            f"The run id {run_id!r} must be at most 63 letters, digits, dots, dashes and underscores, with a letter or "
-            "a digit at each end."
+            f"The run id {run_id!r} must be text of at most 63 letters, digits, dots, dashes and underscores, with a "
+            "letter or a digit at each end."
         )
     if experiment is None and plan.sequential:
         experiment = Experiment(kind="sequential")

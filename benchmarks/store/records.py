@@ -62,6 +62,7 @@ class RunRecord(Versioned, RunIdentity):
         names = dict.fromkeys(self.unknown)
         for variant in self.variants:
             names.update(dict.fromkeys(variant.unknown))
+            names.pop(variant.settings.trainer, None)  # An unknown trainer is named once, without its section.
         return list(names)
 
 

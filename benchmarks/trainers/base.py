@@ -115,7 +115,7 @@ class Trainer(ABC):
 
     @abstractmethod
     def program(self, variant: Variant, context: TrialContext) -> Program:
-        """Return the argv and the variables of each trainer process."""
+        """Return the argv and the variables of each trainer process. Compiler flags belong in `edits`, not here."""
 
     def fewest_slices(self, model: Model) -> int:
         """Return the number of slices that the model's own params need."""

@@ -42,6 +42,22 @@ def test_resume_retries_only_when_asked(cli):
     assert benchmarks.resume(failed.run, retry_failed=True, store="here").ok
 
 
+def test_a_result_is_looked_up_in_its_own_store(cli):
+    in_default = benchmarks.run(cli.fake_recipe(repeats=1), run_id="same-id")
+    elsewhere = benchmarks.run(cli.fake_recipe(repeats=1, env={"STEP_SECONDS": "9"}), run_id="same-id", store="other")
+    assert benchmarks.show("same-id") == in_default
+    for function in (benchmarks.show, benchmarks.resume, benchmarks.cancel):
+        assert function(elsewhere) == elsewhere
+    assert "9.001" in benchmarks.report(elsewhere).markdown
+    with pytest.raises(benchmarks.InputError, match="different stores"):
+        benchmarks.compare(in_default, elsewhere)
+
+
+def test_a_dictionary_is_not_a_recipe():
+    with pytest.raises(benchmarks.InputError, match="use Recipe"):
+        benchmarks.run({"steps": 3})
+
+
 def test_cancel_stops_a_run_that_another_process_drives(cli):
     starts = cli.folder / "starts"
     recipe = cli.fake_recipe(env={"HOLD_UNTIL": "never", "STARTS_FILE": str(starts)})
@@ -71,6 +87,7 @@ def test_an_ablation_ranks_the_flags(cli):
 def test_a_bisection_names_its_culprits(cli):
     result = benchmarks.bisect(flag_recipe(cli, {"FAILS_WITH": FLAGS[2]}))
     assert (result.outcome, result.culprits) == ("found", [FLAGS[2]])
+    assert benchmarks.show(result.run).culprits == benchmarks.resume(result).culprits == [FLAGS[2]]
     assert result.as_json() == cli.json("show", result.run)
 
 
@@ -91,6 +108,11 @@ def test_a_tuning_names_its_winner_and_writes_its_recipe(cli):
         ("tune", {"output": "absent/best.yaml"}, "folder is missing"),
         ("run", {"detach": True, "in_cluster": True}, "Leave out detach"),
         ("run", {"supervisor_image": "image"}, "Add in_cluster=True"),
+        ("tune", {"output": "."}, "is a folder"),
+        ("run", {"run_id": 5}, "must be text"),
+        ("run", {"settings": ["steps=3"]}, "must be a dictionary"),
+        ("run", {"add_xla_flags": {"--xla_d": 1}}, "list of strings"),
+        ("run", {"remove_xla_flags": [1]}, "list of strings"),
         ("run", {"detach": True}, "on a cluster"),
     ],
 )

@@ -88,3 +88,9 @@ def test_a_cluster_with_no_image_is_refused_before_it_is_contacted(cli):
     assert "needs an image" in cli.refusal("run", recipe)
     with pytest.raises(benchmarks.InputError, match="needs an image"):
         benchmarks.run(recipe)
+
+
+@pytest.mark.parametrize("option", ["--in-cluster", "--detach"])
+def test_a_bisection_by_check_prints_its_answer_wherever_trials_would_go(cli, option):
+    recipe = cli.fake_recipe(xla_flags={"add": ["--xla_backend_optimization_level=2", "--xla_no_such_flag=1"]})
+    assert "--xla_no_such_flag=1" in cli("flags", "bisect", recipe, "--by=check", option).stdout

@@ -44,7 +44,7 @@ for step in range(int(sys.argv[1])):
 FAULTY = """
 from dataclasses import dataclass
 
-from benchmarks import Section, Trainer
+from benchmarks import Program, Section, Trainer
 from tortoise.trainer import Tortoise
 
 
@@ -55,6 +55,11 @@ class NoProgram(Trainer):
 class Demanding(Tortoise):
     class options(Section):
         track: str
+
+
+class Flagged(Trainer):
+    def program(self, variant, context):
+        return Program(["train"], {"XLA_FLAGS": "--xla_own=1"})
 
 
 class Untyped(Tortoise):
@@ -70,6 +75,7 @@ FAULTY_TRAINERS = {
     "unfinished": "faulty.trainers:NoProgram",
     "demanding": "faulty.trainers:Demanding",
     "untyped": "faulty.trainers:Untyped",
+    "flagged": "faulty.trainers:Flagged",
     "mesh": "tortoise.trainer:Tortoise",
     "hare": "faulty.trainers:Tortoise",
     "builtin": "faulty.crashing:Trainer",
@@ -139,7 +145,9 @@ def test_an_added_trainer_gets_a_verdict_and_its_run_is_shown_without_it(cli, to
     assert "race" in cli("list").stdout
     cli("report", "race")
     assert "faster" in (cli.folder / "race.html").read_text()
-    assert "the trainer tortoise" in cli.refusal("resume", "race")
+    refusal = cli.refusal("resume", "race")
+    assert "uses the trainer tortoise, which" in refusal
+    assert "Install the package" in refusal
 
 
 def test_its_section_is_checked_can_be_an_axis_and_is_in_the_schema(cli, tortoise):
@@ -172,6 +180,13 @@ def test_a_broken_trainer_is_refused_with_the_reason(cli, tortoise, faulty, trai
     refusal = slicebench([tortoise, faulty], "run", cli.recipe(trainer=trainer), "--dry-run", status=2).stderr
     assert f"The trainer {trainer} ({FAULTY_TRAINERS[trainer]}, from the package faulty) cannot be used" in refusal
     assert words in refusal
+
+
+def test_a_trainer_whose_own_flags_would_be_replaced_is_refused(cli, tortoise, faulty):
+    refusal = slicebench([tortoise, faulty], "run", cli.recipe(trainer="flagged"), status=2).stderr
+    assert "The trainer flagged sets XLA_FLAGS" in refusal
+    assert "`edits`" in refusal
+    assert cli.json("list")["runs"] == []
 
 
 def test_a_name_that_two_packages_claim_is_refused(cli, tortoise, faulty):

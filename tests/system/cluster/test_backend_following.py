@@ -164,7 +164,7 @@ class TestFollowing(OnCluster):
         assert all(event.tail == (f"rank {event.source.partition('-')[2]}",) for event in story.of(Exited))
 
     def test_a_slow_consumer_holds_the_log_back_and_loses_none(self, cluster, backend, make, monkeypatch):
-        monkeypatch.setattr(outbox, "_MOST_HELD", 100_000)
+        monkeypatch.setattr(outbox, "_MOST_BYTES_HELD", 100_000)
         # containerd may drop the end of a burst that a container writes as it exits.
         story = Story(backend).start(make("seq 50000; sleep 3"))
         wait_for_jobset(cluster, backend, story.name, lambda found: found.get("status", {}).get("terminalState"))

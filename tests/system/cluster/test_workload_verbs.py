@@ -163,6 +163,7 @@ def test_the_recipe_makes_its_bucket_and_deletes_only_its_users_workloads(cli, c
 def test_a_missing_bucket_that_cannot_be_placed_stops_the_run(cli, cluster, where, names):
     args = (
         *where,
+        *NO_KUEUE,
         "--device_type=v6e-8",
         f"--runner={cluster.image}",
         f"--set=output_dir=gs://no-{secrets.token_hex(4)}",
