@@ -41,7 +41,9 @@ class Volume(Section):
     bucket: Text | None = None
     """A bucket, through GKE's GCS FUSE driver."""
     host_path: Text | None = None
+    """A folder of the node."""
     read_only: Switch = False
+    """Mount it for reading only."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -54,21 +56,31 @@ class Cluster(Section):
     """Where and how pods run. Only `context`, `kubeconfig` and `name` send a run to a cluster."""
 
     context: Text | None = None
+    """A context of the kubeconfig."""
     kubeconfig: Text | None = None
+    """A kubeconfig file, in place of the usual one."""
     name: Text | None = None
     """A GKE cluster. With `project` and `zone`, it selects the context that gcloud made for it."""
     project: Text | None = None
+    """The GKE cluster's project."""
     zone: Text | None = None
+    """The GKE cluster's zone or region."""
     namespace: ObjectName = "default"
+    """The namespace of the workloads."""
     queue: ObjectName | None = None
     """A Kueue LocalQueue. xpk's clusters have multislice-queue."""
     priority: ObjectName | None = None
     """A PriorityClass. xpk's are very-low, low, medium, high and very-high."""
     service_account: ObjectName | None = None
+    """The service account of the pods."""
     image_pull_secrets: tuple[ObjectName, ...] = ()
+    """The Secrets with which the cluster pulls the images."""
     volumes: tuple[Volume, ...] = ()
+    """Storage to mount into the trainer and into Pathways' workers."""
     spot: Switch = False
+    """Select spot nodes."""
     reservation: Text | None = None
+    """Select the nodes of this reservation."""
     node_selector: dict[str, str | None] = Field(default_factory=dict)
     """For the pods that hold chips. null takes away a selector that the accelerator brings."""
     head_node_pool: Text | None = "cpu-np"
@@ -89,7 +101,9 @@ class Pathways(Section):
     server_image: Text = f"{_PATHWAYS_IMAGES}/server:latest"
     """For the resource manager, and for the workers unless `worker_image` is set."""
     worker_image: Text | None = None
+    """The image of the workers."""
     proxy_image: Text = f"{_PATHWAYS_IMAGES}/proxy_server:latest"
+    """The image of the proxy."""
     colocated_python_image: Text | None = None
     """Adds the colocated Python sidecar to each worker."""
     headless: Switch = False

@@ -25,6 +25,7 @@ class AXLearnOptions(Section):
     data_dir: Text | None = None
     """The folder with the data. FAKE gives synthetic data."""
     launcher: Text = "axlearn.common.launch_trainer_main"
+    """The module that starts the training."""
 
 
 class AXLearn(Trainer):

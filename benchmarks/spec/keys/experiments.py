@@ -22,7 +22,9 @@ class Range(Section):
     """The values from `low` to `high`. They are whole numbers if `low`, `high` and `step` all are."""
 
     low: Number
+    """The least value."""
     high: Number
+    """The greatest value."""
     step: Number | None = None
     """By default 1 for whole numbers; other ranges are cut into 32 steps."""
     log: Switch = False
@@ -73,6 +75,7 @@ class Tune(Section):
     trials: Positive | None = None
     """The most trials to run, with those that confirm the winner. By default 30, unless `chip_hours` is set."""
     chip_hours: Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)] | None = None
+    """The most chip-hours to spend."""
     use_compiler: Switch = True
     """Skip the points whose flags the real compiler refuses."""
 

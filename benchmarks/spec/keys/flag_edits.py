@@ -33,16 +33,24 @@ class XlaFlags(FlagEdits):
     """With no role, a flag goes where it is read, and a removal applies to every role."""
 
     trainer: FlagEdits | None = None
+    """Edits for the trainer alone."""
     proxy: FlagEdits | None = None
+    """Edits for Pathways' proxy alone."""
     server: FlagEdits | None = None
+    """Edits for Pathways' resource manager alone."""
     worker: FlagEdits | None = None
+    """Edits for Pathways' workers alone."""
 
 
 class OwnBundle(Section):
     flags: Words
+    """The flags of the bundle."""
     purpose: str = ""
+    """What the bundle is for."""
     platforms: tuple[Platform, ...] = ()
+    """The platforms that it is for. By default it is for all."""
     compiler: Literal["xla", "neuron_cc"] = "xla"
+    """Whether the flags are XLA's, or those of Trainium's compiler."""
 
     def named(self, name: str) -> Bundle:
         channel: Channel | None = "NEURON_CC_FLAGS" if self.compiler == "neuron_cc" else None

@@ -19,11 +19,13 @@ class Source(Section):
     """A working tree. A variant always has this long form, with all that was found when its snapshot was taken."""
 
     folder: Text
+    """The folder to take the snapshot of."""
     exclude: Words = ()
     """Patterns for files and folders to leave out, besides those that git ignores."""
     sha256: Text | None = None
     """The digest of the files. A recipe that gives it is refused if the files differ."""
     commit: Text | None = None
+    """The commit that was checked out. The snapshot fills this in."""
     uncommitted: Text | None = None
     """A summary of what differs from the commit. The whole diff is in the store."""
     size: Count = 0

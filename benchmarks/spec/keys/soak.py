@@ -35,9 +35,11 @@ class Checkpoints(Section):
 
 class Disruption(Section):
     method: Method
+    """The kind of fault."""
     role: Role | None = None
     """The role whose first process is hit. By default it is worker under Pathways, and else trainer."""
     at_step: Count | None = None
+    """Inject the fault once this step has been logged."""
     after: Duration | None = None
     """The time from the first step to the disruption."""
 
@@ -52,11 +54,13 @@ class Objectives(Section):
     """A trial that misses an objective makes the run exit with 1."""
 
     min_goodput: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
+    """The least goodput, as a fraction."""
     max_restarts: Count | None = None
     """The most restarts, including those that disruptions cause."""
     max_step_time: Duration | None = None
     """The limit for the median step time."""
     max_recovery: Duration | None = None
+    """The longest that a recovery may take."""
     finite_loss: Switch = True
     """A loss that is not finite makes the trial invalid, and ends one that has a `duration` at once."""
 

@@ -13,7 +13,9 @@ OLD_BASE_CONFIG = "MaxText/configs/base.yml"
 
 class Profile(Section):
     first_step: Count = 5
+    """The first step to profile."""
     steps: Positive = 3
+    """The number of steps to profile."""
 
 
 def _form(value: Any) -> str:
