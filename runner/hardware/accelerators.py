@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from math import prod
 
@@ -95,7 +95,8 @@ def _single_hosts() -> dict[str, Accelerator]:
                 platform=chip.platform,
                 hosts=1,
                 chips_per_host=host.chips,
-                chip=chip,
+                # An estimate must know where the fast links end, and a host may have fewer chips than is usual.
+                chip=replace(chip, chips_per_host=host.chips),
                 node_selector=host.node_selector,
                 resources=host.resources,
             )

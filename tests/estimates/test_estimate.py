@@ -124,6 +124,8 @@ def test_estimate_keys_are_axes(cli):
         {**SMALL_MAXTEXT, "matrix": {"size": {"two": {"slices": 2}, "one": {}}, "exclude": [{"size": "one"}]}},
         {"accelerator": "v6e-8", "slices": 2, "params": {"width": 1024, "heads": 8}, "mesh": {"data": -1}},
         {"accelerator": "h100-80gb-8", "slices": 2, "estimate": {"architecture": "llama2-7b"}},
+        {"accelerator": "h100-80gb-1", "slices": 8, "estimate": {"architecture": "llama2-7b"}},
+        {"accelerator": "h100-80gb-4", "slices": 3, "estimate": {"architecture": "llama2-7b"}},
         {"accelerator": "v5p-8", "estimate": {"architecture": {"like": "gpt3-175b", "layers": 2}}},
     ],
 )
@@ -135,6 +137,13 @@ def test_a_searched_recipe_dry_runs_and_has_the_layouts_that_were_ranked(cli, ke
     assert [it["layout"]["tensor"] for it in again] == [it["layout"]["tensor"] for it in ranked]
     assert [it["step_time_s"] for it in again] == pytest.approx([it["step_time_s"] for it in ranked])
     assert all(it["fits"] for it in again)
+
+
+def test_tensor_parallelism_is_slower_across_small_hosts_than_within_one(cli):
+    paper = {"architecture": "llama2-7b", "layout": {"tensor": 8}, "remat": "full"}
+    hosts = {"one": {"accelerator": "h100-80gb-8"}, "eight": {"accelerator": "h100-80gb-1", "slices": 8}}
+    one, eight = cli.json("estimate", cli.recipe(estimate=paper, matrix={"hosts": hosts}))["variants"]
+    assert eight["step_time_s"] > 1.5 * one["step_time_s"]
 
 
 def test_where_maxtext_does_not_run_a_searched_recipe_stays_on_paper(cli):
