@@ -33,7 +33,7 @@ def as_soak(request: Request) -> Request:
 def require_length(request: Request) -> None:
     """Refuse a soak that has neither a duration nor a number of steps."""
     if not (request.sets_key("duration") or request.sets_key("steps")):
-        raise InputError("A soak needs a length. Give --duration, such as --duration 72h, or set `duration`.")
+        raise InputError("A soak needs a length. Set `duration`, or on the command line give --duration 72h.")
 
 
 def with_soak_keys_applied(settings: Settings, trainer: Trainer, model: Model | None) -> Settings:

@@ -46,11 +46,20 @@ def resume(run: StoredRun, options: LaunchOptions, progress: Progress, secrets: 
     if options.retry_failed or not run.is_cancelled():
         _check_resumable(run)
     in_pod = isinstance(options.destination, InPod)
-    with one_try_per_install(), Lease(run) as lease, open_backend(run.record, run.source, in_pod=in_pod) as backend:
+    with (
+        one_try_per_install() as failed_installs,
+        Lease(run) as lease,
+        open_backend(run.record, run.source, in_pod=in_pod) as backend,
+    ):
+        already_reported = set(failed_installs)
         driver = Driver(run, strategy_for(run.record), backend, lease, secrets, progress)
         if options.retry_failed:
             driver.retry_failed()
-        if not run.is_cancelled() and (trials := driver.next_trials()):
+        trials = [] if run.is_cancelled() else driver.next_trials()
+        for version, reason in failed_installs.items():
+            if version not in already_reported:
+                progress.warn(f"{reason}\n  Left unchecked: the TPU flags of the trials that are still to run.")
+        if trials:
             check_trials(run.record, trials, backend, secrets, options, progress)
         _drive(driver, options, progress)
 

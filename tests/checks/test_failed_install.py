@@ -1,13 +1,17 @@
 """When libtpu cannot be installed, a command tries once, says why once, and says what it left unchecked."""
 
+import functools
 import socket
 import subprocess
 import sys
 
 import pytest
 
+from benchmarks.experiments import tuning
+from benchmarks.store.runs import Store
 from tests.conftest import ROOT
 from tests.support.scripted_compiler.machine import NEW, OLD, ScriptedMachine
+from tests.support.simulator import record_of
 from xla_flags.compilers import InstallError, find_libtpu, one_try_per_install
 from xla_flags.compilers.pip_errors import failure_reason
 
@@ -70,6 +74,18 @@ def test_a_tuning_goes_on_with_unchecked_points(cli, machine, options):
     assert result.stderr.count(REASON) == 1
     assert "the TPU flags of every point are left unchecked" in result.stderr
     assert "kind: JobSet" in result.stdout
+
+
+def test_a_resumed_tuning_says_so_again(cli, machine):
+    design = functools.partial(tuning.design, libtpu=NEW)
+    record = record_of(design, accelerator="v6e-256", tune=TUNE)
+    # As a local run, it needs no cluster, and is refused once it has chosen a point.
+    run = Store().create(record.model_copy(update={"local": True}))
+    earlier_tries = len(machine.pip_runs())
+    message = cli.refusal("resume", run.record.id)
+    assert len(machine.pip_runs()) == earlier_tries + 1
+    assert message.count(REASON) == 1
+    assert "Left unchecked: the TPU flags of the trials that are still to run." in message
 
 
 def test_a_bisection_by_check_stops(cli, machine):
