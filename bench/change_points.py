@@ -1,58 +1,56 @@
-"""Measure how often `history` is wrong, in seeded histories of 60 runs with 1% noise.
+"""Measure how often the gate is wrong, and how soon it finds a slowdown, in seeded histories of 60 runs.
 
-Run as `python bench/change_points.py`. docs/reports.md has the rates.
+Run as `python bench/change_points.py [PART OF A MIX'S NAME...]`. All the mixes take about seven minutes.
+docs/history.md has the rates.
 """
 
-import math
-import random
+import sys
+from pathlib import Path
 
 from benchmarks.verdicts.change_points import Levels
 
-HISTORIES = 1000
-RUNS = 60
-NOISE = 0.01
-MARGIN = 0.01
-OUTLIER_RUNS = (20, 41)
-SHIFT = 1.03
-FIRST_SLOW_RUNS = (5, 30, 55, 57)
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support.histories import MARGIN, MIXES, NIGHTS, false_gates, false_loss_gates, found, nights_of
+
+# The gate's constants were tuned on the seeds below 1,000.
+SEEDS = range(1000, 1400)
+POWER_SEEDS = range(1000, 1200)
+LOSS_SEEDS = range(1000, 1050)
+LOSSES = ((0, 0.01), (0.01, 0.005), (0.2, 0.02))
+SLOWDOWNS = ((1.10, 3), (1.05, 3), (1.03, 3), (1.03, 10))
+"""Each has the number of slow nights after which the gate is asked. 30 usual nights come first."""
 
 
-def change_points_found(true_costs: list[float]) -> list[list[int]]:
-    """Return, for each noisy history with these true costs, the runs at which a new level was found to start."""
-    chance = random.Random(1)
-    found = []
-    for _ in range(HISTORIES):
-        costs = [cost * math.exp(chance.gauss(0, NOISE)) for cost in true_costs]
-        later_levels = Levels(costs, MARGIN).levels[1:]
-        found.append([level.runs[0] for level in later_levels])
-    return found
+def print_gate_rates(name: str) -> None:
+    mix = MIXES[name]
+    rates = "".join(f"{rate:11.1%}" for rate in false_gates(mix, SEEDS))
+    powers = "".join(f"{found(mix, POWER_SEEDS, slowdown, nights):11.0%}" for slowdown, nights in SLOWDOWNS)
+    print(f"{name:40}{rates}{powers}", flush=True)
 
 
-def print_false_rate(name: str, outlier_cost: float) -> None:
-    true_costs = [1.0] * RUNS
-    for run in OUTLIER_RUNS:
-        true_costs[run] = outlier_cost
-    mistaken = sum(1 for starts in change_points_found(true_costs) if starts)
-    print(f"{name:24} a false change point in {mistaken / HISTORIES:.1%}")
-
-
-def print_placed_rate(first_slow_run: int) -> None:
-    slow_runs = RUNS - first_slow_run
-    true_costs = [1.0] * first_slow_run + [SHIFT] * slow_runs
+def print_placed_rate(first_slow_night: int) -> None:
     placed = 0
-    for starts in change_points_found(true_costs):
-        if any(abs(start - first_slow_run) <= 1 for start in starts):
-            placed += 1
-    name = f"3% for the last {slow_runs} runs"
-    print(f"{name:24} placed within one run in {placed / HISTORIES:.1%}")
+    for seed in SEEDS:
+        nights = nights_of(MIXES["independent"], seed, 1.03, first_slow_night)
+        levels = Levels([trials[0].step_time_s for trials in nights], MARGIN).levels
+        placed += any(abs(level.runs[0] - first_slow_night) <= 1 for level in levels[1:])
+    print(f"3% for the last {NIGHTS - first_slow_night} runs is placed within one run in {placed / len(SEEDS):.1%}")
 
 
-def main() -> None:
-    print_false_rate("no shift", 1.0)
-    print_false_rate("two outliers of 5%", 1.05)
-    for first_slow_run in FIRST_SLOW_RUNS:
-        print_placed_rate(first_slow_run)
+def main(wanted: list[str]) -> None:
+    slowdowns = [f"{slowdown - 1:.0%} by {nights}" for slowdown, nights in SLOWDOWNS]
+    print(f"{'mix':40}" + "".join(f"{header:>11}" for header in ("any night", "the last", *slowdowns)))
+    for name in MIXES:
+        if not wanted or any(part in name for part in wanted):
+            print_gate_rates(name)
+    if not wanted or "loss" in wanted:
+        for fall, noise in LOSSES:
+            rate = false_loss_gates(fall, noise, LOSS_SEEDS)
+            print(f"A loss that falls by {fall:.0%}, with {noise:.1%} noise, fails on some night in {rate:.0%}")
+    if not wanted:
+        for first_slow_night in (5, 30, 55, 57):
+            print_placed_rate(first_slow_night)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

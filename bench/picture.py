@@ -11,7 +11,7 @@ from benchmarks.store.runs import Store
 
 PICTURE = Path(__file__).parents[1] / "docs" / "report.png"
 WIDTH = 1000
-HEIGHT = 1000
+HEIGHT = 1075
 
 
 def chromium(page: Path, *options: str) -> str:

@@ -1,7 +1,7 @@
 """Measure the memory and time of a real `slicebench run` and `show` as the number of steps grows.
 
 Run as `python bench/ten_million_steps.py [STEPS ...]`, with the counts in rising order. It fails if a command takes
-250 MB, or if the last count takes 20% more memory than the first, or 50% more CPU time for each step.
+150 MB, or if the last count takes 20% more memory than the first, or 50% more CPU time for each step.
 """
 
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 COUNTS = (1_000_000, 3_000_000, 10_000_000)
-LIMIT_MB = 250
+LIMIT_MB = 150
 MOST_MEMORY_GROWTH = 1.2
 MOST_CPU_GROWTH_PER_STEP = 1.5
 SLICEBENCH = Path(__file__).resolve().parents[1] / "slicebench.py"

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from benchmarks.runs.result import RunResult
     from benchmarks.spec.recipe import Recipe
     from benchmarks.trainers.base import Resolution, Trainer, TrialContext
+    from benchmarks.trainers.faults import Fault
     from runner.settings import Section
     from runner.workload import Program
 
@@ -25,6 +26,7 @@ __all__ = [
     "BisectionResult",
     "CheckResult",
     "EstimateResult",
+    "Fault",
     "HistoryResult",
     "InputError",
     "Program",
@@ -69,6 +71,7 @@ _NAMES_BY_MODULE = {
     "benchmarks.runs.history": ("HistoryResult",),
     "benchmarks.runs.result": ("RunResult",),
     "benchmarks.trainers.base": ("Resolution", "Trainer", "TrialContext"),
+    "benchmarks.trainers.faults": ("Fault",),
     "runner.settings": ("Section",),
     "runner.workload": ("Program",),
 }

@@ -9,7 +9,7 @@ from xla_flags.routing import Role
 
 
 class Backend(Protocol):
-    """A back end restarts a failed workload as a whole, unless its exit code is fatal or its flags were refused."""
+    """A back end restarts a failed workload as a whole, unless its exit code is fatal or its error would recur."""
 
     durable: bool
     """If this is true, workloads outlive the client, so that another client can follow them."""

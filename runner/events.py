@@ -11,6 +11,8 @@ LEAD = "trainer-0"
 """The lead is the first trainer process. Its output is the one that is read, and its steps are measured."""
 TAIL_LINES = 200
 LONGEST_LINE = 16_384
+STILL_RUNNING = "StillRunning"
+"""This is the reason of a process that had printed its error, but had not yet exited when the others lost it."""
 
 StoredCursor = dict[str, Any]
 """This says how far a workload's events have been read. Only the back end that made it knows its keys."""
@@ -79,7 +81,10 @@ class Exited:
     reason: str = ""
     """Examples are OOMKilled and Evicted."""
     tail: tuple[str, ...] = ()
+    """These are its last lines. Where much came after its error, the lines around that take the place of most."""
     type: Literal["exited"] = "exited"
+    error_at: float | None = None
+    """It printed a fault of its own at this time. A process may hang for minutes after that."""
 
 
 @dataclass(frozen=True)

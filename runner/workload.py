@@ -7,6 +7,7 @@ from typing import Literal
 
 from runner.archives import Archive
 from runner.hardware.accelerators import Accelerator
+from runner.last_words.rules import ErrorRules
 from runner.settings import Cluster, Pathways, Section, Text
 from xla_flags.routing import Role
 
@@ -54,6 +55,8 @@ class Workload:
     image: str | None = None
     max_restarts: int = 0
     fatal_exit_codes: tuple[int, ...] = ()
+    error_rules: ErrorRules = field(default_factory=ErrorRules)
+    """These say which errors would only come again after a restart."""
     time_limit_s: float | None = None
     grace_s: float = 30
     """This is the time between SIGTERM and SIGKILL."""
@@ -96,7 +99,11 @@ class Workload:
         if accelerator.platform == "cpu":
             env["JAX_PLATFORMS"] = "cpu"
             env["JAX_NUM_CPU_DEVICES"] = str(self.chips // self.processes)
-        if accelerator.platform == "gpu":  # These are xpk's names, which training scripts read.
+        if accelerator.platform == "gpu":
+            # JAX raises if a platform that is named here fails to start, where it would otherwise go on with the CPU.
+            # The alias `gpu` would not do, because it also names ROCm.
+            env["JAX_PLATFORMS"] = "cuda,cpu"
+            # These are xpk's names, which training scripts read.
             env["NNODES"] = str(self.processes)
             env["NODE_RANK"] = Fact.RANK
             env["GPUS_PER_NODE"] = str(accelerator.devices_per_host)

@@ -14,8 +14,8 @@ LIST_VALUED = frozenset({"xla_disable_hlo_passes", "xla_enable_hlo_passes_only",
 
 Action = Literal["add", "add_bundle", "remove", "remove_bundle"]
 
-SetBy = Literal["model", "flag_option", "other"]
-"""An edit comes from a model of the catalogue, from the option --add-xla-flag, or from anywhere else."""
+SetBy = Literal["model", "command", "flag_option", "other"]
+"""An edit comes from a model of the catalogue, the user's command, the option --add-xla-flag, or anywhere else."""
 
 # pydantic leaves out a field with this metadata. Stored runs and JSON have only the `origin`, which is for people.
 _NOT_STORED = {"exclude": True}

@@ -1,4 +1,7 @@
-"""Parse text into flags. This is not shell splitting: a backslash or a quote inside a value is part of the value."""
+"""Parse text into flags. This is not shell splitting: a backslash or a quote inside a value is part of the value.
+
+Shell text around the flags, or within them, is resolved first, in pastes.py.
+"""
 
 import re
 from dataclasses import dataclass
@@ -6,14 +9,16 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from xla_flags.errors import FlagError
+from xla_flags.routing import VARIABLES, Channel
 
 _QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*\""""
-_WORD = re.compile(rf"""\#[^\n]*|(?P<head>[^\s='"]*\+?=)?(?P<quoted>{_QUOTED})(?=[\s;]|$);?|\S+""", re.DOTALL)
+_WORD = re.compile(rf"""\#[^\n]*|(?P<head>[^\s='"]*=)?(?P<quoted>{_QUOTED})(?=[\s;]|$);?|\S+""", re.DOTALL)
 _CONTINUATION = re.compile(r"\\[ \t]*\r?\n|(?<=\s)\\\s*\Z")
-_VARIABLES = "XLA_FLAGS|LIBTPU_INIT_ARGS|NEURON_CC_FLAGS"
-_ASSIGNMENT = re.compile(rf"(?:{_VARIABLES})\+?=")
-_BEFORE_AN_ASSIGNMENT = re.compile(rf"^(?=[ \t]*(?:export[ \t]+)?{_ASSIGNMENT.pattern})", re.MULTILINE)
-_SHELL_NOISE = re.compile(rf"export|{_VARIABLES}|\$(?:{_VARIABLES}|\{{(?:{_VARIABLES})(?::?-)?\}})")
+_MAY_BE_SHELL = re.compile(r"[$`\0]|^[ \t]*(?:\w+\+?=|[A-Za-z]+[ \t])|[A-Z]\+?=", re.MULTILINE)
+_VARIABLE = f"(?:{'|'.join(VARIABLES)})"
+# Within quotes no shell reads these, but they are meant as in a script: "XLA_FLAGS=--a=1", or '$XLA_FLAGS --a=1'.
+_OWN_ASSIGNMENT = re.compile(rf"^{_VARIABLE}=")
+_OWN_VALUE = re.compile(rf"\${_VARIABLE}|\$\{{{_VARIABLE}(?::?-)?\}}")
 _NAME = re.compile(r"\w+(?:[-.]\w+)*", re.ASCII)
 _FUSED = re.compile(r"(?<=[^\s=])--(?:xla|megascale)_\w+|(?<=[^\s,=])--\w+=")
 _NEGATED = re.compile(r"no((?:xla|megascale)_\w+)")
@@ -43,8 +48,45 @@ class _Word(NamedTuple):
 @lru_cache(maxsize=4096)
 def parse_flags(text: str) -> tuple[Flag, ...]:
     """Parse XLA flags. They may be pasted from a shell script, with `export`, quotes, backslashes and comments."""
-    if any(for_neuron for for_neuron, _ in by_compiler(text)):
-        raise FlagError("NEURON_CC_FLAGS is not read by XLA. Use `neuron_cc_flags`, or --add-neuron-cc-flag.")
+    flags: list[Flag] = []
+    for for_neuron, piece in by_compiler(text):
+        if for_neuron:
+            raise FlagError("NEURON_CC_FLAGS is not read by XLA. Use `neuron_cc_flags`, or --add-neuron-cc-flag.")
+        flags += _xla_flags(piece)
+    return tuple(flags)
+
+
+@lru_cache(maxsize=4096)
+def parse_neuron_flags(text: str) -> tuple[Flag, ...]:
+    """Parse flags for neuronx-cc.
+
+    It also takes `--key value`, `-O1` and quoted lists of flags, whose quotes it needs to see.
+    """
+    pieces = by_compiler(text)
+    if any(for_neuron is False for for_neuron, _ in pieces):
+        raise FlagError("XLA's variables are not read by Neuron's compiler. Use `xla_flags`, or --add-xla-flag.")
+    return _neuron_flags("\n".join(piece for _, piece in pieces))
+
+
+def split_flags(value: str, variable: Channel) -> tuple[Flag, ...]:
+    """Parse the value that a process finds in a flag variable. No shell reads it any more."""
+    return _neuron_flags(value) if variable == "NEURON_CC_FLAGS" else _xla_flags(value)
+
+
+def by_compiler(text: str) -> list[tuple[bool | None, str]]:
+    """Return the flags of a paste in pieces, with its shell text resolved.
+
+    Each piece comes after True if it was in Neuron's variable, False if in one of XLA's, and None if in none.
+    """
+    if not _MAY_BE_SHELL.search(text):
+        return [(None, text)]
+    from xla_flags.pastes import read_paste  # Most flags have no shell text, and a dry run must start quickly.
+
+    pieces = read_paste(text)
+    return [(variable == "NEURON_CC_FLAGS" if variable else None, flags) for variable, flags in pieces]
+
+
+def _xla_flags(text: str) -> tuple[Flag, ...]:
     words = _words(text)
     flags = tuple(map(_xla_flag, words))
     for word in words[:-1]:
@@ -55,14 +97,7 @@ def parse_flags(text: str) -> tuple[Flag, ...]:
     return flags
 
 
-@lru_cache(maxsize=4096)
-def parse_neuron_flags(text: str) -> tuple[Flag, ...]:
-    """Parse flags for neuronx-cc.
-
-    It also takes `--key value`, `-O1` and quoted lists of flags, whose quotes it needs to see.
-    """
-    if any(for_neuron is False for for_neuron, _ in by_compiler(text)):
-        raise FlagError("XLA's variables are not read by Neuron's compiler. Use `xla_flags`, or --add-xla-flag.")
+def _neuron_flags(text: str) -> tuple[Flag, ...]:
     flags: list[Flag] = []
     for word in _words(text):
         last = flags[-1] if flags else None
@@ -80,29 +115,6 @@ def parse_neuron_flags(text: str) -> tuple[Flag, ...]:
     return tuple(flags)
 
 
-def by_compiler(script: str) -> list[tuple[bool | None, str]]:
-    """Cut the script before each assignment of a flag variable, and return the pieces.
-
-    Each piece comes after True if it sets Neuron's variable, False if it sets one of XLA's, and None if it sets none.
-    """
-    found: list[tuple[bool | None, str]] = []
-    assigned = set()
-    for piece in filter(None, _BEFORE_AN_ASSIGNMENT.split(script)):
-        start = re.match(rf"\s*(?:export\s+)?({_VARIABLES})\+?=", piece)
-        if not start:
-            found.append((None, piece))
-            continue
-        code = re.sub(r"(?m)(^|\s)#.*", "", piece)
-        variable = start[1]
-        keeps_earlier_value = start[0].endswith("+=") or re.search(rf"\$\{{?{variable}", code)
-        if variable in assigned and not keeps_earlier_value:
-            raise FlagError(f"{variable} is set twice, and a shell would keep only the second. Remove one.")
-        if "-" in code:
-            assigned.add(variable)
-        found.append((variable == "NEURON_CC_FLAGS", piece))
-    return found
-
-
 def canonical(name: str, value: str | None) -> tuple[str, str | None]:
     """Return a flag's name and value in standard form: `--noxla_x` is the flag `xla_x`, set to false."""
     negated = _NEGATED.fullmatch(name)
@@ -112,33 +124,27 @@ def canonical(name: str, value: str | None) -> tuple[str, str | None]:
 
 
 def _words(text: str) -> list[_Word]:
-    if "\0" in text:
-        raise FlagError(f"{text!r} holds a NUL character, which no process can be given. Remove it.")
     words: list[_Word] = []
     for match in _WORD.finditer(_CONTINUATION.sub("\n", text)):
         word = match[0]
         head = match["head"] or ""  # This is the `name=` before a quoted value.
         quoted = match["quoted"]
-        if word.startswith("#") or _SHELL_NOISE.fullmatch(word):
+        if word.startswith("#") or _OWN_VALUE.fullmatch(word):
             continue
         if quoted is None:
             if re.fullmatch(r"""([^='"]*=)?(['"])(?:(?!\2).)*""", word):
                 raise FlagError(f"The quote in {word} is never closed. Close it, or remove it.")
-            assignment = _ASSIGNMENT.match(word)
-            if assignment:
-                words += _words(word[assignment.end() :].removesuffix(";"))
-            else:
-                words.append(_Word(word, word))
+            words.append(_Word(word, word))
             continue
         inner = quoted[1:-1]
         if quoted.startswith('"'):
             inner = re.sub(r'\\(["\\$`])', r"\1", inner)
         # Quotes hold either one flag's value, as in `--name="a b"` and `--some-key "a b"`, or a list of flags.
         is_value = not head and bool(words) and re.fullmatch(r"--\w+-[\w-]+", words[-1].text)
-        if (head and not _ASSIGNMENT.fullmatch(head)) or is_value:
+        if head or is_value:
             words.append(_Word(head + inner, head + quoted))
         else:
-            words += _words(inner)
+            words += _words(_OWN_ASSIGNMENT.sub("", inner))
     return words
 
 
@@ -162,6 +168,8 @@ def _name_and_value(word: _Word) -> tuple[str, str | None]:
 
 def _dashless(word: str) -> FlagError:
     """Return the error for a word that does not start with dashes, with advice for what it seems to be."""
+    if word.startswith(("$(", "`")):
+        return FlagError(f"Only a shell could work out {word}, and no shell reads these flags. Write its value.")
     if word.startswith("$"):
         return FlagError(f"{word} is a shell variable, and no shell reads these flags. Paste its flags instead.")
     variable = re.match(r"([A-Z][A-Z0-9_]*)=", word)

@@ -92,7 +92,7 @@ def history(
     """Return a recipe's runs over time. The result's `ok` is true where `slicebench history --gate` would pass.
 
     A string is a recipe's name, unless it ends in .yaml, .yml or .json. `accept` first records in the store that
-    this run's step time is the one to keep to from now on.
+    this run's figures are the ones to keep to from now on.
     """
     name = _recipe_name(recipe)
     opened_store = store_of(store, accept)

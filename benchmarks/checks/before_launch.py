@@ -34,7 +34,10 @@ def check_before_launch(
     """Raise for a plan that cannot work, and warn of what may go wrong. `libtpu` and `store` choose the compiler."""
     findings: dict[Finding, None] = {}
     for variant in plan.variants:
-        findings |= dict.fromkeys(static_findings(variant, with_known_refusals=not ask_compilers))
+        for finding in static_findings(variant, with_known_refusals=not ask_compilers):
+            if _is_about_the_commands_own_flags(finding, variant):
+                finding = finding.model_copy(update={"severity": "warning"})  # It was written so, and may be meant.
+            findings[finding] = None
     errors = [finding.message for finding in findings if finding.severity == "error"]
     if errors:
         raise InputError(*errors)
@@ -43,6 +46,10 @@ def check_before_launch(
         _ask_compilers(plan, listener, libtpu, store)
     _warn(list(_warnings_about_files(plan.variants)), listener)
     _note_early_end(plan.variants, listener)
+
+
+def _is_about_the_commands_own_flags(finding: Finding, variant: Variant) -> bool:
+    return bool(finding.flags) and all(variant.flags.set_by.get(flag) == ("command",) for flag in finding.flags)
 
 
 def _ask_compilers(plan: Plan, listener: Listener, libtpu: str | None, store: str | None) -> None:

@@ -1,12 +1,13 @@
 """Find the faults of a variant that show without running anything."""
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
 from typing import Literal
 
 from benchmarks.errors import InputError
+from benchmarks.planning.command_flags import shadowed_edits
+from benchmarks.planning.flag_explanation import warn_of_shell_text
 from benchmarks.record import Record
 from benchmarks.spec.keys.flag_edits import OwnBundle
 from benchmarks.spec.variant import Variant, all_bundles, target_of
@@ -14,8 +15,6 @@ from benchmarks.trainers.registry import trainer_of
 from xla_flags import FlagError, FlagSet, PlacedFlag
 from xla_flags.refusals import known_refusals
 from xla_flags.routing import ROLES, platform_of
-
-_SHELL_VARIABLE = re.compile(r"\$(\{[A-Za-z_]\w*\}|[A-Z_]\w*)")
 
 
 class Finding(Record):
@@ -32,6 +31,8 @@ def static_findings(variant: Variant, with_known_refusals: bool = True) -> Itera
     settings = variant.settings
     own_bundles = tuple(settings.bundles.items())
     yield from _flag_findings(_ByIdentity(variant.flags), variant.accelerator.platform, own_bundles)
+    for message in shadowed_edits(variant):
+        yield Finding(severity="error", message=message)
     if with_known_refusals:
         yield from known_refusal_findings(variant)
     platforms = settings.env_of("trainer").get("JAX_PLATFORMS", "proxy")
@@ -96,10 +97,8 @@ def _misplaced_flags(flags: FlagSet, platform: str) -> Iterator[Finding]:
             if flag.channel != "XLA_FLAGS":
                 message += ", if its compiler takes it at all"
             yield Finding(severity="warning", message=f"{message}.", flags=(flag.text,))
-        variable = _SHELL_VARIABLE.search(flag.text)
-        if variable:
-            message = f"{subject} arrives as it is written: no shell expands {variable[0]}."
-            yield Finding(severity="warning", message=message, flags=(flag.text,))
+        if warning := warn_of_shell_text(flag):
+            yield Finding(severity="warning", message=warning, flags=(flag.text,))
     try:
         for role in ROLES:
             flags.env(role)  # This raises for a value that its variable cannot hold.

@@ -9,7 +9,7 @@ from benchmarks.cli.arguments import recipe_argument
 from benchmarks.cli.base import LazyGroup, print_json
 from benchmarks.cli.options import AbOptions, json_option, request_from
 from benchmarks.cli.progress import Terminal
-from benchmarks.planning.flag_explanation import explain_flags, skipped_edits
+from benchmarks.planning.flag_explanation import explain_flags, flag_warnings, skipped_edits
 from benchmarks.planning.models_and_bundles import checked_definitions, choose_bundles
 from benchmarks.planning.plan import make_plan
 from benchmarks.reports.terminal import print_lines, print_table
@@ -82,7 +82,7 @@ def explain(recipe: str, as_json: bool, options: AbOptions) -> None:
     """
     plan = make_plan(request_from(recipe, options))
     listener = Terminal()
-    for warning in plan.warnings:
+    for warning in flag_warnings(plan):
         listener.warn(warning)
     if as_json:
         print_json({"variants": [explain_flags(variant) for variant in plan.variants]})

@@ -58,9 +58,10 @@ def print_run(run: StoredRun, as_json: bool, destination: Destination | None = N
         click.echo(run.record.id)
         return
     result = result_of(run)
-    if isinstance(destination, Detach) and result.ok and result.state == "unfinished" and not as_json:
+    is_under_way = isinstance(destination, Detach) and result.is_ok_so_far
+    if is_under_way and result.state == "unfinished" and not as_json:
         click.echo(result.run)
     else:
         print_result(result, as_json)
-    if not (result.ok or has_a_supervisor):
+    if not (result.ok or is_under_way or has_a_supervisor):
         sys.exit(FAILED)

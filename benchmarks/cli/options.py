@@ -147,7 +147,10 @@ def request_from(recipe: Recipe | str | Sequence[Layer], options: Options, own_l
 
 
 def _edits_in_file(file: str) -> list[Edit]:
-    pieces = by_compiler(read_text(Path(file)))
+    try:
+        pieces = by_compiler(read_text(Path(file)))
+    except FlagError as error:
+        raise InputError(f"{file}: {error}") from None
     with contextlib.suppress(FlagError):  # Planning reports a malformed flag, together with the recipe's problems.
         if not any(is_for_neuron or parse_flags(text) for is_for_neuron, text in pieces):
             raise InputError(f"--xla-flags-file {file}: it holds no flag. Is it the right file?")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import TYPE_CHECKING
 
 from benchmarks.cli.base import say
@@ -32,6 +32,7 @@ class Terminal(Progress):
         self._most = 0
         self._last_reports: dict[str, tuple[str, float]] = {}
         """For each running trial, the phase that was last printed, and when."""
+        self._trials_by_error: dict[Hashable, list[Trial]] = {}
 
     def say(self, message: str) -> None:
         say(message)
@@ -52,11 +53,20 @@ class Terminal(Progress):
     def finished(self, trial: Trial, summary: Summary) -> None:
         self._finished += 1
         self._last_reports.pop(trial.id, None)
-        if summary.state == "succeeded":
-            detail = f"{summary.step_time_s:.4g} s a step"
-        else:
-            detail = summary.cause.message if summary.cause else ""
+        detail = _measurement(trial, summary) if summary.state == "succeeded" else self._error(trial, summary)
         self.say(f"[{self._finished}/{max(self._most, self._finished)}] {trial}: {summary.state}. {detail}")
+
+    def _error(self, trial: Trial, summary: Summary) -> str:
+        """Return the cause in full for the first trial that has it, and only a count for the later ones."""
+        from benchmarks.reports.failures import error_key
+
+        if summary.cause is None:
+            return ""
+        trials = self._trials_by_error.setdefault(error_key(summary), [])
+        trials.append(trial)
+        if len(trials) == 1:
+            return summary.cause.message
+        return f"The same cause as {trials[0]} ({len(trials)} trials so far)."
 
 
 class _LiveLines(Terminal):
@@ -91,6 +101,25 @@ def watching() -> Iterator[Progress]:
         yield _LiveLines(live)
 
 
+def _measurement(trial: Trial, summary: Summary) -> str:
+    """Return the figure by which a trial that succeeded is compared."""
+    from benchmarks.reports.metrics import metric_text
+    from benchmarks.reports.tables import mean_tells_more
+    from benchmarks.verdicts.cost import cost_rule
+
+    rule = cost_rule(trial.variant, [summary])
+    if not rule.is_chip_time:
+        value = rule.figure(summary)
+        if value is None:
+            return f"It has no figure for {rule.metric.name}."
+        return f"{rule.metric.words}: {metric_text(rule.metric, value)}"
+    if summary.step_time_s is None:
+        return "It has no step time."
+    if mean_tells_more(summary):
+        return f"{summary.mean_step_time_s:.4g} s a step (mean; the median is {summary.step_time_s:.4g} s)"
+    return f"{summary.step_time_s:.4g} s a step"
+
+
 def _status(recorder: Recorder) -> str:
     from benchmarks.measure.objectives import span
 
@@ -104,6 +133,8 @@ def _status(recorder: Recorder) -> str:
         if settings.steps and settings.steps < ENDLESS_STEPS:
             doing += f" of {settings.steps}"
         doing += f", {attempt.last.seconds:.4g} s"
+    elif tally.started and settings.metrics:  # It may never log a step.
+        doing = "running"
     else:
         doing = "starting"
     if settings.duration and tally.started:

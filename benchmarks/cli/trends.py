@@ -15,23 +15,25 @@ from benchmarks.reports.sentences import difference_text
 from benchmarks.reports.short_reports import run_comparison_blocks
 from benchmarks.reports.terminal import print_blocks, print_lines, print_table
 from benchmarks.runs.compare_runs import compare_runs
-from benchmarks.runs.history import History, HistoryResult, accept_run
+from benchmarks.runs.history import History, HistoryResult, MeasuredVariant, accept_run
+from benchmarks.spec.keys.metrics import CHIP_TIME
 from benchmarks.store.runs import Store
 from benchmarks.text import counted, figure
 from benchmarks.verdicts.change_points import LASTING
 
+_GAP_WORTH_SHOWING = 0.01
+"""Between the mean step and the median."""
+
 
 @click.command(cls=Command)
 @click.argument("name")
-@click.option("--gate", is_flag=True, help="Exit with 1 if the latest run shows a regression.")
-@click.option(
-    "--accept", "accepted", metavar="RUN", help="Take this run's step time as the one to keep to from now on."
-)
+@click.option("--gate", is_flag=True, help="Exit with 1 unless the latest run finished with no regression.")
+@click.option("--accept", "accepted", metavar="RUN", help="Take this run's figures as the ones to keep to from now on.")
 @click.option("--last", type=click.IntRange(1), default=30, show_default=True, help="Runs to list. All are analysed.")
 @store_option
 @json_option
 def history(name: str, gate: bool, accepted: str | None, last: int, store: str | None, as_json: bool) -> None:
-    """Show a recipe's runs over time, the lasting shifts in step time, and what differed at each.
+    """Show a recipe's runs over time, the lasting shifts in its metric, and what differed at each.
 
     \b
     Example:
@@ -41,12 +43,12 @@ def history(name: str, gate: bool, accepted: str | None, last: int, store: str |
     if accepted:
         accept_run(opened_store, name, accepted)
     past = History(opened_store, name)
-    result = past.result()
+    result = past.result(None if as_json else last)
     if as_json:
         print_json(result.as_json())
     else:
-        _print_runs(result, last, with_variant_names=len(past.trends) > 1)
-        print_lines(_findings(result))
+        _print_runs(result, past.run_count, with_variant_names=len(past.trends) > 1)
+        print_lines(_findings(result, past.run_count))
     if not gate:
         return
     if result.regressions:
@@ -79,7 +81,7 @@ def compare(baseline: str, other: str, store: str | None, as_json: bool) -> None
 
 
 def _suggest_accepting(past: History, store: str | None) -> None:
-    if past.judged_run_id is None or not past.can_accept:
+    if past.judged_run_id is None or not past.judgement.can_accept:
         return
     words = ["slicebench", "history", past.name, "--accept", past.judged_run_id]
     if store:
@@ -87,27 +89,48 @@ def _suggest_accepting(past: History, store: str | None) -> None:
     say(f"If this is meant to be, accept it: {shlex.join(words)}")
 
 
-def _print_runs(result: HistoryResult, last: int, with_variant_names: bool) -> None:
-    shifts = {(point.run, point.variant): f"{point.ratio - 1:+.1%}" for point in result.change_points}
-    rows: list[list[str | None]] = []
-    for run in result.runs[-last:]:
+def _print_runs(result: HistoryResult, run_count: int, with_variant_names: bool) -> None:
+    shifts = {}
+    for point in result.change_points:
+        shifts[point.run, point.variant, point.metric.name] = f"{point.metric.change(point.ratio):+.1%}"
+    rows: list[dict[str, str | None]] = []
+    for run in result.runs:
         created = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.created))
-        run_cells = [run.run, created, run.state, f"{run.succeeded}/{run.trials}"]
+        trials = f"{run.succeeded}/{run.trials}"
+        run_cells = {"run": run.run, "created": created, "state": run.state, "trials": trials}
         if not run.variants:
-            rows.append([*run_cells, None, None, None])
+            rows.append({**run_cells})
         for variant in run.variants:
             name = variant.name if with_variant_names else None
-            shift = shifts.get((run.run, variant.name))
-            rows.append([*run_cells, name, figure(variant.step_time_s), shift])
-            run_cells = [""] * len(run_cells)  # Only a run's first row names the run.
-    title = f"{result.recipe}: {counted(len(result.runs), 'run')}"
-    if len(result.runs) > last:
-        title += f", the last {last} shown"
+            shift = shifts.get((run.run, variant.name, variant.metric.name))
+            rows.append({**run_cells, "variant": name, **_figure_cells(variant), "shift": shift})
+            run_cells = dict.fromkeys(run_cells, "")  # Only a run's first row names the run.
+
+    title = f"{result.recipe}: {counted(run_count, 'run')}"
+    if run_count > len(result.runs):
+        title += f", the last {len(result.runs)} shown"
     print_lines([title, ""])
-    print_table(("run", "created", "state", "trials", "variant", "step (s)", "shift"), rows, ("step (s)", "shift"))
+    words = ["run", "created", "state", "trials", "variant"]
+    figures = dict.fromkeys(header for row in rows for header in row if header not in (*words, "shift"))
+    headers = [*words, *figures, "shift"]
+    print_table(headers, [[row.get(header) for header in headers] for row in rows], numbers=headers[len(words) :])
 
 
-def _findings(result: HistoryResult) -> Iterator[str]:
+def _figure_cells(variant: MeasuredVariant) -> dict[str, str | None]:
+    """Return the variant's figures by their headers. A column that no run fills is not shown."""
+    cells = {"step (s)": figure(variant.step_time_s), "mean step (s)": None}
+    if variant.step_time_s and variant.mean_step_time_s:
+        gap = abs(variant.mean_step_time_s / variant.step_time_s - 1)
+        if gap > _GAP_WORTH_SHOWING:
+            cells["mean step (s)"] = figure(variant.mean_step_time_s)
+    metric = variant.metric
+    if metric.name != CHIP_TIME.name:
+        header = f"{metric.name} ({metric.unit})" if metric.unit else metric.name
+        cells[header] = figure(variant.value)
+    return cells
+
+
+def _findings(result: HistoryResult, run_count: int) -> Iterator[str]:
     for point in result.change_points:
         yield ""
         yield str(point)
@@ -117,7 +140,7 @@ def _findings(result: HistoryResult) -> Iterator[str]:
             yield f"  Nothing recorded differs from the run {point.previous_run}."
     if not result.change_points:
         yield ""
-        if len(result.runs) < 2 * LASTING:
+        if run_count < 2 * LASTING:
             yield f"No lasting shift. It takes {LASTING} runs on each side to find one."
         else:
             yield "No lasting shift."
@@ -126,5 +149,6 @@ def _findings(result: HistoryResult) -> Iterator[str]:
         yield from result.notes
     if result.regressions:
         yield ""
+        opening = "Regression:" if result.runs[-1].state == "finished" else "The gate fails."
         for sentence in result.regressions:
-            yield f"Regression: {sentence}"
+            yield f"{opening} {sentence}"

@@ -1,26 +1,35 @@
 """This strategy is `flags ablate`, which leaves out each flag or bundle in turn and compares with the full set."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from benchmarks.experiments.effects import effect_of, is_real, ranked, ranking_statement, summary_sentences
 from benchmarks.experiments.parts import parts_of, require_parts, without
 from benchmarks.experiments.sequential import Sequential
+from benchmarks.experiments.together import AXIS, FULL_SET, Group, GroupResult, group_of
+from benchmarks.experiments.trials import began_under_first_release, outcomes_of, sides_of
+from benchmarks.experiments.wording import caveat_statements
 from benchmarks.loop.conclusion import Conclusion, Effect, Statement
-from benchmarks.loop.strategy import Strategy
+from benchmarks.loop.strategy import Strategy, without_outcome
 from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.plan import ENOUGH_REPEATS, Plan
-from benchmarks.store.records import Experiment, RunRecord, Summary
-from benchmarks.verdicts.compare import Comparison
-from benchmarks.verdicts.intervals import UNBOUNDED_RATIO
+from benchmarks.planning.trials import Trial, in_rounds
+from benchmarks.spec.variant import Variant
+from benchmarks.store.records import Experiment, RunRecord
+from benchmarks.verdicts.compare import Comparison, VariantTrials, compare
+from benchmarks.verdicts.hopeless import is_hopeless
+from benchmarks.verdicts.sides import failed_by_itself
 
-AXIS = "without"
+_FALSE_VERDICT_RATE_OF_GROUPS = 0.01
+"""The last test has a small rate of its own, so that it does not widen the intervals of the single parts."""
 _ANOTHER_REPEAT_PAST = (2, 4, 10, 25, 60)
 """Numbers of comparisons. The correction for more of them widens the intervals, and more repeats make up for it."""
 
 
-def design(plan: Plan, by_bundle: bool = False, only: Sequence[str] = ()) -> tuple[Plan, Experiment]:
+def design(
+    plan: Plan, by_bundle: bool = False, only: Sequence[str] = (), is_detached: bool = False
+) -> tuple[Plan, Experiment]:
     """Return the plan of an ablation. Each cell of the matrix is the baseline of its own ablation."""
     require_parts(plan.variants, by_bundle, only)
     variants = []
@@ -32,16 +41,18 @@ def design(plan: Plan, by_bundle: bool = False, only: Sequence[str] = ()) -> tup
         prefix = ""
         if len(plan.variants) > 1 or cell.stand_in:
             prefix = f"{cell.name}, "
-        full = without(cell, (), name=f"{prefix}all flags", axes={**cell.axes, AXIS: "nothing"}, baseline=None)
+        full = without(cell, (), name=f"{prefix}{FULL_SET}", axes={**cell.axes, AXIS: "nothing"}, baseline=None)
         variants.append(full)
         for part in parts:
             name = f"{prefix}without {part.label}"
             axes = {**cell.axes, AXIS: part.label}
             variants.append(without(cell, [part], name=name, axes=axes, baseline=full.name))
             left_out[name] = {"left_out": part.label, "flags": list(part.flags), "role": part.role}
-    experiment = Experiment(kind="ablate", options={"left_out": left_out, "sequential": plan.sequential})
+    options: dict[str, Any] = {"left_out": left_out, "sequential": plan.sequential}
+    if is_detached:
+        options["detached"] = True
     repeats = plan.repeats if plan.recipe.repeats else enough_repeats(len(left_out))
-    return replace(plan, variants=variants, repeats=repeats), experiment
+    return replace(plan, variants=variants, repeats=repeats), Experiment(kind="ablate", options=options)
 
 
 def enough_repeats(comparisons: int) -> int:
@@ -49,21 +60,25 @@ def enough_repeats(comparisons: int) -> int:
     return ENOUGH_REPEATS + sum(comparisons > count for count in _ANOTHER_REPEAT_PAST)
 
 
-def failed_by_itself(trial: Summary) -> bool | None:
-    """Return whether the trial failed, or None if it ended for a reason that says nothing about its flags."""
-    if trial.state == "succeeded":
-        return False
-    if trial.state in ("lost", "cancelled"):
-        return None
-    if trial.cause and trial.cause.kind in ("pod_lost", "refused"):
-        return None
-    return True
+class _LastTest(NamedTuple):
+    group: Group
+    rounds: range
+    """These come after the planned rounds, so that the full set's trials in them are fresh."""
+
+    def sides(self, sides: Mapping[str, VariantTrials]) -> tuple[VariantTrials, VariantTrials]:
+        """Return this test's trials without the group, and those of the full set."""
+        found = []
+        for variant in (self.group.without_all, self.group.full):
+            trials = sides[variant.name].trials if variant.name in sides else ()
+            found.append(VariantTrials(variant, [trial for trial in trials if trial.round in self.rounds]))
+        return found[0], found[1]
 
 
 class Ablation(Strategy):
-    """This strategy runs a fixed plan, and ranks the effects of what was left out."""
+    """This strategy runs a fixed plan and ranks the effects. Then it leaves out together the parts that had none."""
 
     tracked = False
+    amendable = ("detached",)
 
     @classmethod
     def of(cls, record: RunRecord) -> Strategy:
@@ -72,109 +87,162 @@ class Ablation(Strategy):
             return SequentialAblation(record)
         return Ablation(record)
 
-    def conclusion(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison]) -> Conclusion:
-        trials: dict[str, list[Summary]] = {variant.name: [] for variant in self.record.variants}
-        for (name, _), summary in sorted(outcomes.items()):
-            trials[name].append(summary)
+    def known_trials(self, outcomes: Outcomes) -> list[Trial]:
+        planned = super().known_trials(self._of_planned_rounds(outcomes))
+        if planned:
+            return planned
+        trials = []
+        for test in self._last_tests(outcomes):
+            trials += self._trials_left(test, outcomes)
+        return trials
 
-        effects = []
-        for name, part in self.options["left_out"].items():
-            effects.append(_effect(name, part, comparisons[name], trials))
-        effects.sort(key=_rank)
+    def most_trials(self) -> int:
+        if not self._makes_last_tests:
+            return super().most_trials()
+        baselines = [variant.baseline for variant in self.record.variants if variant.baseline]
+        cells = sum(baselines.count(name) > 1 for name in set(baselines))
+        return super().most_trials() + cells * 2 * self._rounds_of_a_last_test
+
+    def comparisons(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
+        comparisons = self._compare_singles(sides)
+        tests = self._last_tests(outcomes_of(sides.values()), comparisons)
+        for test in tests:
+            rules = self.rules(_FALSE_VERDICT_RATE_OF_GROUPS / len(tests))
+            comparisons[test.group.without_all.name] = compare(*test.sides(sides), rules)
+        return comparisons
+
+    def conclusion(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison]) -> Conclusion:
+        results = self._group_results(outcomes, comparisons)
+        effects = ranked(_marked(self._effects(outcomes, comparisons), results))
+        caveats = [caveat for effect in effects if effect.ratio for caveat in effect.caveats]
+        statements = [ranking_statement(effects)]
+        summary = summary_sentences(effects)
+        for result in results:
+            if not began_under_first_release(self.record):  # Its answer stays as it was given.
+                statements += result.statements()
+            if result.matters and not any(map(is_real, effects)):
+                summary = result.sentences() + summary
+            else:
+                summary += result.sentences()
+            if result.effect and result.effect.ratio:
+                caveats += result.effect.caveats
+        statements += caveat_statements(caveats)
 
         advice = []
-        for variant in self.record.variants:
-            if not variant.baseline and any(map(failed_by_itself, trials[variant.name])):
-                advice.append(f"Trials of {variant.name} fail. `slicebench flags bisect` finds the flags at fault.")
+        for name, side in sides_of(self.record.variants, outcomes).items():
+            if not side.variant.baseline and any(map(failed_by_itself, side.trials)):
+                advice.append(f"Trials of {name} fail. `slicebench flags bisect` finds the flags at fault.")
 
-        none_was_lost = all(failed_by_itself(summary) is not None for summary in outcomes.values())
+        none_was_lost = all(failed_by_itself(trial) is not None for trial in outcomes.values())
         return Conclusion(
             ok=none_was_lost and not advice,
-            statements=(_ranking(effects), *(Statement(text=text) for text in advice)),
-            summary=(*_summary(effects), *advice),
+            statements=(*statements, *(Statement(text=text) for text in advice)),
+            summary=(*summary, *advice),
             effects=tuple(effects),
-            findings={"effects": [effect.model_dump(mode="json") for effect in effects]},
+            findings={
+                "effects": [effect.model_dump(mode="json") for effect in effects],
+                "together": [result.as_json() for result in results],
+            },
         )
+
+    @property
+    def _makes_last_tests(self) -> bool:
+        """A detached plan is sent whole, and no client is there to choose more. One trial a side gives no verdict."""
+        is_fixed = self.options.get("detached") or began_under_first_release(self.record)
+        return not is_fixed and self.record.repeats > 1
+
+    @property
+    def _rounds_of_a_last_test(self) -> int:
+        if self.options["sequential"]:
+            return min(ENOUGH_REPEATS, self.record.repeats)
+        return self.record.repeats
+
+    def _of_planned_rounds(self, outcomes: Outcomes) -> Outcomes:
+        return {key: trial for key, trial in outcomes.items() if trial.round <= self.record.repeats}
+
+    def _compare_singles(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
+        planned_sides = {}
+        for variant in self.record.variants:
+            trials = [trial for trial in sides[variant.name].trials if trial.round <= self.record.repeats]
+            planned_sides[variant.name] = VariantTrials(variant, trials)
+        return super().comparisons(planned_sides)
+
+    def _effects(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison]) -> list[Effect]:
+        """Return the effect of each part, in the order of the plan."""
+        sides = sides_of(self.record.variants, self._of_planned_rounds(outcomes))
+        effects = []
+        for name, side in sides.items():
+            if side.variant.baseline:
+                part = self.options["left_out"][name]
+                effects.append(effect_of(part, side, sides[side.variant.baseline], comparisons[name]))
+        return effects
+
+    def _groups(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison] | None) -> list[Group]:
+        """Return the group of each cell that has one. There are none until the planned rounds are over."""
+        planned = self._of_planned_rounds(outcomes)
+        if super().known_trials(planned):
+            return []
+        if comparisons is None:
+            comparisons = self._compare_singles(sides_of(self.record.variants, planned))
+        variants = {variant.name: variant for variant in self.record.variants}
+        singles_by_cell: dict[str, list[tuple[Variant, Effect]]] = {}
+        for effect in self._effects(planned, comparisons):
+            singles_by_cell.setdefault(effect.baseline, []).append((variants[effect.variant], effect))
+        groups = [group_of(variants[name], singles, self.record.margin) for name, singles in singles_by_cell.items()]
+        return [group for group in groups if group]
+
+    def _last_tests(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison] | None = None) -> list[_LastTest]:
+        planned = self._of_planned_rounds(outcomes)
+        was_cancelled = any(trial.state == "cancelled" for trial in planned.values())
+        has_begun = len(outcomes) > len(planned)
+        if was_cancelled or not (self._makes_last_tests or has_begun):
+            return []
+        groups = self._groups(outcomes, comparisons)
+        # A retry can change a group. Its new test then takes later rounds than the old one did.
+        current = {variant.name for variant in self.record.variants} | {group.without_all.name for group in groups}
+        stale_rounds = [number for name, number in outcomes if name not in current]
+        tests = []
+        for group in groups:
+            own_rounds = [number for name, number in outcomes if name == group.without_all.name]
+            if own_rounds:
+                first_round = self._first_round_of_its_test(min(own_rounds))
+            elif stale_rounds:
+                first_round = self._first_round_of_its_test(max(stale_rounds)) + self._rounds_of_a_last_test
+            else:
+                first_round = self.record.repeats + 1
+            tests.append(_LastTest(group, range(first_round, first_round + self._rounds_of_a_last_test)))
+        return tests
+
+    def _trials_left(self, test: _LastTest, outcomes: Outcomes) -> list[Trial]:
+        without_all = test.group.without_all
+        if is_hopeless(sides_of([without_all], outcomes)[without_all.name].trials):
+            return []
+        return without_outcome(in_rounds(self.record.id, [test.group.full, without_all], test.rounds), outcomes)
+
+    def _first_round_of_its_test(self, round_number: int) -> int:
+        rounds_since_the_plan = round_number - self.record.repeats - 1
+        return round_number - rounds_since_the_plan % self._rounds_of_a_last_test
+
+    def _group_results(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison]) -> list[GroupResult]:
+        tests = self._last_tests(outcomes, comparisons)
+        if not tests:
+            return [GroupResult(group, None) for group in self._groups(outcomes, comparisons)]
+        results = []
+        for test in tests:
+            group = test.group
+            side, full = test.sides(sides_of([group.without_all, group.full], outcomes))
+            effect = None
+            if not self._trials_left(test, outcomes):
+                effect = effect_of(group.part, side, full, comparisons[group.without_all.name])
+            results.append(GroupResult(group, effect))
+        return results
 
 
 class SequentialAblation(Ablation, Sequential):
     """This strategy is an ablation with `repeats: auto`."""
 
 
-def _effect(
-    name: str, part: Mapping[str, Any], comparison: Comparison, trials: Mapping[str, Sequence[Summary]]
-) -> Effect:
-    failures = {failed_by_itself(trial) for trial in trials[name]} - {None}
-    baseline_failures = {failed_by_itself(trial) for trial in trials[comparison.baseline]} - {None}
-    return Effect(
-        variant=name,
-        left_out=part["left_out"],
-        flags=part["flags"],
-        role=part["role"],
-        baseline=comparison.baseline,
-        ratio=comparison.ratio,
-        ci95=comparison.ci95,
-        verdict=comparison.verdict,
-        loss_departs=comparison.loss_departs,
-        breaks=failures == {True} and False in baseline_failures,
-        mends=failures == {False} and baseline_failures == {True},
-        failed_trials=sum(bool(failed_by_itself(trial)) for trial in trials[name]),
-    )
-
-
-def _changes_speed(effect: Effect) -> bool:
-    return effect.verdict in ("faster", "slower")
-
-
-def _rank(effect: Effect) -> tuple[bool, bool, float]:
-    """Return the key to sort by. A large ratio that may be noise comes after a small one that is not."""
-    size = abs(math.log(effect.ratio or 1))
-    return not (effect.breaks or effect.mends), not _changes_speed(effect), -size
-
-
-def _ranking(effects: Sequence[Effect]) -> Statement:
-    width = max(len(effect.variant) for effect in effects)
-    return Statement(
-        text="The change in chip time when each is left out, largest effect first (95% interval):",
-        items=tuple(f"{effect.variant:<{width}}  {_described(effect)}" for effect in effects),
-        numbers=tuple(range(1, len(effects) + 1)),
-        is_ranking=True,
-    )
-
-
-def _described(effect: Effect) -> str:
-    if effect.breaks or effect.mends:
-        return effect.outcome
-    if effect.ratio is None:
-        return "not measured"
-    low, high = effect.ci95
-    bounds = ""
-    if low and high:
-        upper_bound = f"{high - 1:+.1%}" if high < UNBOUNDED_RATIO else "any"
-        bounds = f" ({low - 1:+.1%} to {upper_bound})"
-    verdict = ", ".join([effect.verdict, *effect.cautions])
-    return f"{effect.ratio - 1:+6.1%}{bounds}  {verdict}"
-
-
-def _summary(effects: Sequence[Effect]) -> list[str]:
-    """Return the sentences with which a report opens. The effects must be ranked."""
-    count = len(effects)
-    real_effects = [effect for effect in effects if effect.breaks or effect.mends or _changes_speed(effect)]
-    if not real_effects:
-        if not any(effect.ratio for effect in effects):
-            return ["No effect was measured."]
-        if all(effect.verdict == "same" for effect in effects):
-            return [f"Leaving out any one of the {count} makes no difference."]
-        return [f"None of the {count} shows an effect that the trials can tell from noise."]
-
-    largest = real_effects[0]
-    if largest.breaks or largest.mends:
-        consequence = largest.outcome
-    else:
-        assert largest.ratio
-        direction = "more" if largest.ratio > 1 else "less"
-        consequence = f"takes {abs(largest.ratio - 1):.1%} {direction} chip time for the same work"
-    return [
-        f"Leaving out {largest.left_out} {consequence}.",
-        f"Of the {count} left out, {len(real_effects)} had an effect.",
-    ]
+def _marked(effects: Sequence[Effect], results: Sequence[GroupResult]) -> list[Effect]:
+    """Return the effects, with a mark on those whose group matters."""
+    members = {member.variant for result in results if result.matters for member in result.group.members}
+    return [effect.model_copy(update={"matters_together": effect.variant in members}) for effect in effects]

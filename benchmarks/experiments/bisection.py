@@ -9,12 +9,16 @@ from benchmarks.experiments.judges import JUDGES
 from benchmarks.experiments.parts import only_variant, require_parts, rounds_for_a_verdict
 from benchmarks.experiments.replay import NoAnswerError, Pending, Replay
 from benchmarks.experiments.subsets import Positions, Subsets
+from benchmarks.experiments.trials import outcomes_of
+from benchmarks.experiments.wording import caveat_statements, caveats_as_json
 from benchmarks.loop.conclusion import Conclusion, Statement
 from benchmarks.loop.strategy import Strategy
-from benchmarks.measure.outcomes import Outcomes
+from benchmarks.measure.outcomes import Key, Outcomes
 from benchmarks.planning.plan import Plan
 from benchmarks.planning.trials import Trial
+from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Experiment, RunRecord
+from benchmarks.verdicts.caveats import Caveat
 from benchmarks.verdicts.compare import Comparison, VariantTrials
 from xla_flags.shrink import most_questions, shrink
 
@@ -100,6 +104,7 @@ class _Search:
     """The positions of the smallest bad set so far. These flags are blamed only if the outcome is `found`."""
     evidence: Sequence[str] = ()
     comparisons: Mapping[str, Comparison] = field(default_factory=dict)
+    caveats: Sequence[Caveat] = ()
     trials: Sequence[Trial] = ()
     """The trials that the search is waiting for."""
 
@@ -109,6 +114,7 @@ class Bisection(Strategy):
 
     adaptive = True
     tracked = False
+    asks_for_every_retry = False
     amendable = ("max_trials",)
 
     def __init__(self, record: RunRecord) -> None:
@@ -121,13 +127,14 @@ class Bisection(Strategy):
     def most_trials(self) -> int:
         return int(self.options["max_trials"])
 
+    def to_retry(self, outcomes: Outcomes, variants: Mapping[str, Variant]) -> set[Key]:
+        """Only the search knows which trials it measured side by side."""
+        replay = Replay(self.record, outcomes, self.most_trials())
+        self._search_with(replay)
+        return replay.worth_retrying
+
     def comparisons(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
-        outcomes = {}
-        for side in sides.values():
-            for trial in side.trials:
-                if trial.is_finished:
-                    outcomes[trial.variant, trial.round] = trial
-        return dict(self._search(outcomes).comparisons)
+        return dict(self._search(outcomes_of(sides.values())).comparisons)
 
     def conclusion(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison]) -> Conclusion:
         search = self._search(outcomes)
@@ -152,7 +159,7 @@ class Bisection(Strategy):
             candidates.append({"flag": part.flags[0], "role": part.role, "source": part.source, "culprit": is_culprit})
         return Conclusion(
             ok=search.outcome in ("found", "full_set_passes", "unfinished"),
-            statements=(headline, *evidence),
+            statements=(headline, *evidence, *caveat_statements(search.caveats)),
             summary=tuple(summary),
             findings={
                 "culprits": culprit_flags,
@@ -160,15 +167,18 @@ class Bisection(Strategy):
                 "by": self.options["by"],
                 "outcome": search.outcome,
                 "candidates": candidates,
+                "caveats": caveats_as_json(search.caveats),
             },
         )
 
     def _search(self, outcomes: Outcomes) -> _Search:
         """Run the search from its start over the outcomes, as far as they reach."""
+        return self._search_with(Replay(self.record, outcomes, self.most_trials()))
+
+    def _search_with(self, replay: Replay) -> _Search:
         if "found" in self.options:  # The compiler answered before the run was stored.
             return _Search(**self.options["found"])
         subsets = self._subsets
-        replay = Replay(self.record, outcomes, self.most_trials())
         judge_class = JUDGES[self.options["by"]]
         judge = judge_class(self.record, replay, subsets.variant(subsets.everything), subsets.variant(()))
         smallest_bad_set: Positions = ()
@@ -188,15 +198,15 @@ class Bisection(Strategy):
                 if not judge.confirms(subsets.variant(shrunk.culprits), rest):
                     outcome = "flaky"
         except Pending as pending:
-            return _Search("unfinished", comparisons=judge.comparisons, trials=pending.trials)
+            return _Search("unfinished", comparisons=judge.comparisons, caveats=judge.caveats, trials=pending.trials)
         except NoAnswerError as error:
-            return _Search("no_answer", smallest_bad_set, [str(error)], judge.comparisons)
-        return _Search(outcome, shrunk.culprits, judge.evidence, judge.comparisons)
+            return _Search("no_answer", smallest_bad_set, [str(error)], judge.comparisons, judge.caveats)
+        return _Search(outcome, shrunk.culprits, judge.evidence, judge.comparisons, judge.caveats)
 
     def _headline(self, search: _Search) -> str:
         by = self.options["by"]
         count = len(self._subsets.parts)
-        effect = f"the run {JUDGES[by].verb}" if by in JUDGES else "the compiler refuse the run"
+        effect = JUDGES[by].effect(self._subsets.full) if by in JUDGES else "the compiler refuse the run"
         match search.outcome:
             case "found" if len(search.culprits) == 1:
                 return f"This flag makes {effect}, out of {count} searched:"

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -27,6 +27,10 @@ class Design(ABC):
         """This is true where the experiment needs a compiler even without --check."""
         return False
 
+    def detached(self) -> "Design":
+        """Return the design for a run that is sent whole, with no client to choose further trials."""
+        return self
+
     @abstractmethod
     def lay_out(self, plan: Plan, libtpu: str | None, store: str | None, listener: Listener) -> tuple[Plan, Experiment]:
         """Return the experiment's plan, and what its run stores of it. `libtpu` and `store` choose a compiler."""
@@ -36,11 +40,15 @@ class Design(ABC):
 class Ablate(Design):
     by: AblateBy = "flag"
     only: Sequence[str] = ()
+    is_detached: bool = False
+
+    def detached(self) -> Design:
+        return replace(self, is_detached=True)
 
     def lay_out(self, plan: Plan, libtpu: str | None, store: str | None, listener: Listener) -> tuple[Plan, Experiment]:
         from benchmarks.experiments.ablation import design
 
-        return design(plan, self.by == "bundle", self.only)
+        return design(plan, self.by == "bundle", self.only, self.is_detached)
 
 
 @dataclass(frozen=True)

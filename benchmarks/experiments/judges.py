@@ -5,18 +5,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from statistics import fmean, variance
 
-from benchmarks.experiments.ablation import failed_by_itself
 from benchmarks.experiments.replay import NoAnswerError, Replay
+from benchmarks.experiments.trials import began_under_first_release
+from benchmarks.experiments.wording import consequence_text, is_chip_time
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import RunRecord, Summary
-from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare, loss_departs
+from benchmarks.verdicts.caveats import Caveat
+from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare, compare_costs, loss_departs
 from benchmarks.verdicts.cost import BY_STEP_TIME, CostRule, cost_rule
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
+from benchmarks.verdicts.own_caveats import own_caveats
+from benchmarks.verdicts.sides import failed_by_itself
 
 _STANDARD_ERRORS = 3
 """A set is measured no further once its mean is this many standard errors from the midpoint."""
 _MOST_OF_THE_SLOWDOWN = 0.8
-_VERSION_THAT_SEARCHED_BY_STEP_TIME = "0.1.0"
+_CAVEATS_OF_A_SINGLE_TRIAL = ("failed_trials", "restarts", "devices", "missing_steps")
+"""These could hide a failure or a bad loss. The other kinds bear only on speed."""
 
 
 class Judge(ABC):
@@ -32,6 +37,12 @@ class Judge(ABC):
         self.empty = empty
         self.comparisons: dict[str, Comparison] = {}
         self.evidence: list[str] = []
+        self.caveats: list[Caveat] = []
+
+    @classmethod
+    def effect(cls, full: Variant) -> str:
+        """Return what the bad flags do, as the words after "make"."""
+        return f"the run {cls.verb}"
 
     @staticmethod
     @abstractmethod
@@ -48,6 +59,9 @@ class Judge(ABC):
 
     def _one_trial(self, variant: Variant) -> Summary:
         [side] = self.replay.measure([variant])
+        # A failure is this search's answer. Only where it has gone away on a retry is it a reason for doubt.
+        if side.measured:
+            self.caveats += [caveat for caveat in own_caveats(side) if caveat.kind in _CAVEATS_OF_A_SINGLE_TRIAL]
         return side.trials[0]
 
 
@@ -128,6 +142,13 @@ class BySlowness(Judge):
     verb = "slow down"
     _ends: Sequence[VariantTrials] = ()
 
+    @classmethod
+    def effect(cls, full: Variant) -> str:
+        metric = full.settings.compared_metric
+        if is_chip_time(metric):
+            return super().effect(full)
+        return f"the {metric.words} worse"
+
     @staticmethod
     def most_trials(questions: int, repeats: int) -> int:
         return (questions + 2) * repeats
@@ -153,27 +174,43 @@ class BySlowness(Judge):
         # Read this first: if the culprits are the full set, their comparison takes its place.
         full_ratio = self.comparisons[self.full.name].ratio or 1
         comparison = self._compare(side, empty)
-        ratio = comparison.ratio or 1
-        self.evidence.append(f"That costs {ratio - 1:+.1%}; all the flags cost {full_ratio - 1:+.1%}.")
-        if math.log(ratio) < _MOST_OF_THE_SLOWDOWN * math.log(full_ratio):
-            self.evidence.append("So other flags are slow too. `slicebench flags ablate` gives the cost of each.")
+        _require_no_doubt(side.variant, comparison)
+        self._describe_costs(comparison.ratio or 1, full_ratio)
         return comparison.verdict == "slower"
 
     def _measure_ends(self) -> bool:
         """Measure the full and the empty set, and return whether the full one is slower."""
         full, empty = self.replay.measure([self.full, self.empty], self.record.repeats)
-        _require_success(full)
-        _require_success(empty)
+        _require_costs(full)
+        _require_costs(empty)
         self._ends = (full, empty)
-        verdict = self._compare(full, empty).verdict
-        if verdict == "inconclusive":
+        comparison = self._compare(full, empty)
+        if began_under_first_release(self.record) and compare_costs(full, empty, self._rules).verdict == "slower":
+            return True  # That search went on from here. Its culprits must still be confirmed beyond doubt.
+        _require_no_doubt(self.full, comparison)
+        if comparison.verdict == "inconclusive":
             self.evidence.append("The verdict is inconclusive. More repeats could show a small slowdown.")
-        return verdict == "slower"
+        return comparison.verdict == "slower"
+
+    def _describe_costs(self, ratio: float, full_ratio: float) -> None:
+        metric = self.full.settings.compared_metric
+        if is_chip_time(metric):
+            self.evidence.append(f"That costs {ratio - 1:+.1%}; all the flags cost {full_ratio - 1:+.1%}.")
+            others = "other flags are slow too"
+        else:
+            change_with_all = f"{metric.change(full_ratio):+.1%}"
+            self.evidence.append(f"That {consequence_text(ratio, metric)}; all the flags give {change_with_all}.")
+            others = "other flags make it worse too"
+        if math.log(ratio) < _MOST_OF_THE_SLOWDOWN * math.log(full_ratio):
+            self.evidence.append(f"So {others}. `slicebench flags ablate` gives the cost of each.")
 
     def _distance_from_midpoint(self, trials: Sequence[Summary]) -> tuple[float, float]:
         """Return how far the trials' mean log cost lies above the midpoint of the ends, and its standard error."""
         full, empty = self._ends
-        rule = self._cost_rule([*full.measured, *empty.measured, *trials])
+        all_trials = [*full.measured, *empty.measured, *trials]
+        rule = self._cost_rule(all_trials)
+        if not all(map(rule.has_cost, all_trials)):
+            raise NoAnswerError(f"The trials cannot be compared: no label of {rule.metric.name} is in all of them.")
         costs_of_ends = [_log_costs(end.measured, rule) for end in self._ends]
         midpoint = fmean(map(fmean, costs_of_ends))
         noise = math.sqrt(fmean(map(variance, costs_of_ends)))
@@ -181,14 +218,18 @@ class BySlowness(Judge):
 
     def _cost_rule(self, trials: Sequence[Summary]) -> CostRule:
         # A search must be replayed by the rule that chose its trials, or it would ask for other ones.
-        if self.record.slicebench == _VERSION_THAT_SEARCHED_BY_STEP_TIME:
+        if began_under_first_release(self.record):
             return BY_STEP_TIME
-        return cost_rule(trials)
+        return cost_rule(self.full, trials)
+
+    @property
+    def _rules(self) -> Rules:
+        return Rules(FALSE_VERDICT_RATE, self.record.margin, self.record.loss_tolerance)
 
     def _compare(self, side: VariantTrials, empty: VariantTrials) -> Comparison:
-        rules = Rules(FALSE_VERDICT_RATE, self.record.margin, self.record.loss_tolerance)
-        comparison = compare(side, empty, rules)
+        comparison = compare(side, empty, self._rules)
         self.comparisons[side.variant.name] = comparison
+        self.caveats += comparison.caveats
         return comparison
 
 
@@ -196,8 +237,26 @@ JUDGES: dict[str, type[Judge]] = {"failure": ByFailure, "slowness": BySlowness, 
 
 
 def _require_success(side: VariantTrials) -> None:
-    if len(side.measured) < len(side.trials):
+    if any(map(failed_by_itself, side.trials)):
         raise _cannot_be_measured(side.variant)
+
+
+def _require_costs(side: VariantTrials) -> None:
+    _require_success(side)
+    if len(side.measured) < len(side.trials):
+        metric = side.variant.settings.compared_metric
+        raise NoAnswerError(f"With {side.variant.name}, the {metric.words} is not above 0, so it gives no ratio.")
+
+
+def _require_no_doubt(variant: Variant, comparison: Comparison) -> None:
+    """Neither "slower" nor "not slower" follows from a comparison that has no ratio, or that caveats leave open."""
+    if comparison.ratio is None:
+        raise NoAnswerError(f"The run with {variant.name} cannot be compared. {comparison.hint or ''}".strip())
+    if comparison.verdict == "inconclusive" and comparison.caveats:
+        raise NoAnswerError(
+            f"The run with {variant.name} is inconclusive against {comparison.baseline}, and has caveats. Remove their "
+            "causes, and bisect again."
+        )
 
 
 def _cannot_be_measured(variant: Variant) -> NoAnswerError:

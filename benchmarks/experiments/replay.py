@@ -7,13 +7,13 @@ and is stopped by an exception when it asks for a trial that has not run.
 import itertools
 from collections.abc import Sequence
 
-from benchmarks.experiments.ablation import failed_by_itself
 from benchmarks.loop.strategy import without_outcome
 from benchmarks.measure.outcomes import Key, Outcomes
 from benchmarks.planning.trials import Trial, in_rounds
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import RunRecord, Summary
 from benchmarks.verdicts.compare import VariantTrials
+from benchmarks.verdicts.sides import failed_by_itself
 
 _MOST_LOST = 3
 
@@ -37,6 +37,8 @@ class Replay:
         self._outcomes = outcomes
         self._most_trials = most_trials
         self._used: set[Key] = set()
+        self.worth_retrying: set[Key] = set()
+        """The trials of each round that had a failure, or that was lost and has not been made up for."""
 
     def measure(self, variants: Sequence[Variant], times: int = 1) -> list[VariantTrials]:
         """Return `times` fresh trials of each variant, from the same rounds.
@@ -45,14 +47,20 @@ class Replay:
         """
         trials: dict[str, list[Summary]] = {variant.name: [] for variant in variants}
         rounds_left = times
+        lost: set[Key] = set()
         for _ in range(_MOST_LOST):
             for one_round in self._next_rounds(variants, rounds_left):
+                keys = {(trial.variant, trial.round) for trial in one_round}
+                if any(trial.state != "succeeded" for trial in one_round):
+                    self.worth_retrying |= keys
                 if any(failed_by_itself(trial) is None for trial in one_round):
+                    lost |= keys
                     continue
                 rounds_left -= 1
                 for variant, trial in zip(variants, one_round, strict=True):
                     trials[variant.name].append(trial)
             if rounds_left == 0:
+                self.worth_retrying -= lost
                 return [VariantTrials(variant, trials[variant.name]) for variant in variants]
         raise NoAnswerError(f"Trials of {variants[0].name} were lost, cancelled or refused {_MOST_LOST} times over.")
 

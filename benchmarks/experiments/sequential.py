@@ -14,6 +14,7 @@ from benchmarks.planning.trials import Trial, in_rounds
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import RunRecord
 from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare, compare_costs
+from benchmarks.verdicts.hopeless import is_hopeless
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
 _FIRST_DECISION_ROUND = 3
@@ -46,13 +47,17 @@ class Sequential(Strategy):
         self._shares = decision_rounds(record.repeats)
         self._compared = [variant for variant in record.variants if variant.baseline]
 
+    @property
+    def gives_up(self) -> bool:
+        return True
+
     def known_trials(self, outcomes: Outcomes) -> list[Trial]:
         running = self.record.variants
         unsettled = self._compared
         rounds_done = 0
         for last_round in self._shares:
             trials = in_rounds(self.record.id, running, range(rounds_done + 1, last_round + 1))
-            missing = without_outcome(trials, outcomes)
+            missing = self.still_wanted(without_outcome(trials, outcomes), outcomes)
             if missing:
                 return missing
             sides = _sides_up_to(running, outcomes, last_round)
@@ -109,7 +114,8 @@ class Sequential(Strategy):
 def _sides_up_to(variants: Sequence[Variant], outcomes: Outcomes, last_round: int) -> dict[str, VariantTrials]:
     sides = {}
     for variant in variants:
-        trials = [outcomes[variant.name, round_number] for round_number in range(1, last_round + 1)]
+        keys = [(variant.name, round_number) for round_number in range(1, last_round + 1)]
+        trials = [outcomes[key] for key in keys if key in outcomes]  # A hopeless variant lacks its later rounds.
         sides[variant.name] = VariantTrials(variant, trials)
     return sides
 
@@ -119,4 +125,6 @@ def _up_to(side: VariantTrials, last_round: int) -> VariantTrials:
 
 
 def _has_finished(side: VariantTrials, last_round: int) -> bool:
+    if is_hopeless(side.trials):
+        return True
     return sum(trial.is_finished for trial in _up_to(side, last_round).trials) == last_round

@@ -37,7 +37,7 @@ class Subsets:
             numbers = "none"
             name = "no flags"
         else:
-            numbers = _as_ranges(kept)
+            numbers = as_ranges(kept)
             name = f"flags {numbers}"
         if self.full.stand_in:
             name += " (stand-in)"
@@ -45,7 +45,7 @@ class Subsets:
         return without(self.full, left_out, name=name, axes={**self.full.axes, "flags": numbers})
 
 
-def _as_ranges(positions: Positions) -> str:
+def as_ranges(positions: Positions) -> str:
     """Return the positions as users count them. For example, (0, 1, 2, 6) gives `1-3,7`."""
     ranges: list[list[int]] = []
     for position in positions:

@@ -32,7 +32,9 @@ def recipe_for(variant: Variant, name: str, run_keys: Mapping[str, Any], site: S
 
     wanted_flags = variant.flags.effect()
     for flag in unedited.flags.flags:
-        if (flag.role, flag.channel, flag.text) not in wanted_flags:
+        if (flag.role, flag.channel, flag.text) not in wanted_flags and not _is_left_to_command(
+            flag, unedited, variant
+        ):
             _section_for(recipe, flag, variant).setdefault("remove", []).append(f"--{flag.name}")
     present_flags = unedited.flags.effect()
     for flag in variant.flags.flags:
@@ -43,16 +45,26 @@ def recipe_for(variant: Variant, name: str, run_keys: Mapping[str, Any], site: S
 
 def unreproduced(recipe: Mapping[str, Any], variant: Variant, site: Sequence[Layer]) -> list[str]:
     """Return the names of the facts that would differ from the variant's if the recipe were run."""
-    # `_resolved` leaves out the source, so it is left out of both sides.
-    settings = variant.settings.model_copy(update={"source": None})
-    wanted = variant.model_copy(update={"settings": settings}).facts()
-    resolved = _resolved(recipe, site).facts()
+    wanted = _facts_without_source(variant)
+    resolved = _facts_without_source(_resolved(recipe, site))
     return [name for name in {**resolved, **wanted} if resolved.get(name) != wanted.get(name)]
 
 
+def _facts_without_source(variant: Variant) -> dict[str, Any]:
+    """The recipe is not pinned to the variant's snapshot, so their sources always differ."""
+    settings = variant.settings.model_copy(update={"source": None})
+    return variant.model_copy(update={"settings": settings}).facts()
+
+
+def _is_left_to_command(flag: PlacedFlag, unedited: Variant, variant: Variant) -> bool:
+    """A run that 0.1.0 stored does not list its command's flags. They were not removed."""
+    is_commands = unedited.flags.set_by.get(flag.text) == ("command",)
+    return is_commands and not any(flag.name in edit.what for edit in variant.edits)
+
+
 def _resolved(recipe: Mapping[str, Any], site: Sequence[Layer]) -> Variant:
-    """Return the recipe's variant, without its `source`. So no file is read, and a run can be shown anywhere."""
-    layer = Layer({**recipe, "source": None}, "the tuned recipe")
+    """Return the recipe's variant. No snapshot is taken of its `source`, so a run can be shown anywhere."""
+    layer = Layer(recipe, "the tuned recipe")
     return make_plan(Request([*site, layer])).variants[0]
 
 

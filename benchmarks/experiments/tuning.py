@@ -11,17 +11,21 @@ from functools import cached_property
 from typing import Any
 
 from benchmarks.errors import InputError
-from benchmarks.experiments.ablation import failed_by_itself
+from benchmarks.experiments.best_point import Choice, choose, loss_objection, steering_costs
 from benchmarks.experiments.parts import only_variant, rounds_for_a_verdict
 from benchmarks.experiments.proposals import proposals
 from benchmarks.experiments.screening import Screen
 from benchmarks.experiments.space import Space, point_of
+from benchmarks.experiments.trials import began_under_first_release, sides_of
 from benchmarks.experiments.tuned_recipe import recipe_for
+from benchmarks.experiments.tuning_answer import change_text, gain, no_gain, with_doubts
 from benchmarks.experiments.winner_file import write_winner
+from benchmarks.experiments.wording import is_chip_time
 from benchmarks.listener import Listener
-from benchmarks.loop.conclusion import Conclusion, Statement, stored_conclusion
+from benchmarks.loop.conclusion import Conclusion, stored_conclusion
 from benchmarks.loop.strategy import Strategy, without_outcome
-from benchmarks.measure.outcomes import Outcomes, begun_trials, final_summary
+from benchmarks.measure.old_summaries import finished_trials
+from benchmarks.measure.outcomes import Key, Outcomes, begun_trials
 from benchmarks.planning.plan import Plan
 from benchmarks.planning.trials import Trial, in_rounds
 from benchmarks.spec.keys.experiments import Tune
@@ -31,12 +35,14 @@ from benchmarks.store.runs import StoredRun
 from benchmarks.text import counted
 from benchmarks.trainers.registry import trainer_of
 from benchmarks.verdicts.compare import Comparison, VariantTrials, compare
-from benchmarks.verdicts.cost import cost_rule, is_measured
+from benchmarks.verdicts.cost import cost_rule
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
+from benchmarks.verdicts.sides import failed_by_itself
 
 DEFAULT_TRIALS = 30
 _MOST_TRIALS = 1_000
 _SEARCH_ROUND = 1
+_FIRST_CONFIRMING_ROUND = 2
 _RUN_KEYS = {"repeats", "max_repeats", "margin", "loss_tolerance", "max_parallel", "max_chips", "models"}
 """The winner's recipe keeps these keys, which no variant holds."""
 
@@ -58,7 +64,7 @@ def design(
             f"tune.trials is {_trial_budget(tune)}, and confirming the winner takes {2 * repeats} by itself. Raise it, "
             "or lower `repeats`."
         )
-    if tune.params and trainer_of(base).runs_users_command:
+    if tune.params and trainer_of(base).runs_users_command and is_chip_time(base.settings.compared_metric):
         warn("unless the command logs tokens per second, points are compared by step time alone.")
     if tune.use_compiler:
         caveat = Screen(base, use_compiler=True, libtpu=libtpu).caveat()
@@ -78,6 +84,7 @@ class Tuning(Strategy):
 
     adaptive = True
     tracked = False
+    asks_for_every_retry = False
     amendable = ("libtpu", "output")
 
     def __init__(self, record: RunRecord) -> None:
@@ -90,7 +97,8 @@ class Tuning(Strategy):
     def next_trials(self, outcomes: Outcomes) -> list[Trial]:
         """Return the next point, or else the confirmation. Only the search asks Optuna and the compiler."""
         if self._is_searching(outcomes):
-            point = self._next_point(_costs(outcomes))
+            costs = steering_costs(_costs(self._base, outcomes), _search(outcomes), self.record.loss_tolerance)
+            point = self._next_point(costs)
             if point:
                 return [Trial(point, _SEARCH_ROUND)]
         return self._confirming_trials(outcomes)
@@ -126,53 +134,74 @@ class Tuning(Strategy):
             "recipe": None,
             "trials": len(outcomes),
             "chip_hours": sum(map(self._chip_hours, outcomes.values())),
+            "caveats": [],
+            "passed_over": [],
         }
         if not self.is_finished(outcomes):
-            return _no_gain("The tuning has not finished.", findings, ok=True)
+            return no_gain("The tuning has not finished.", findings, ok=True)
 
-        best = self._best(outcomes)
-        tried = len(_costs(outcomes))
-        if best is None:
-            return _no_gain(f"No gain: of {counted(tried, 'point')} tried, none succeeded.", findings, ok=False)
+        choice = self._choice(outcomes)
+        if choice is None:
+            tried = counted(len(_search(outcomes)), "point")
+            return no_gain(f"No gain: of {tried} tried, none succeeded.", findings, ok=False)
+        comparison = comparisons.get(choice.best.name)
+        conclusion = self._judge(choice, comparison, outcomes, findings)
+        return with_doubts(conclusion, comparison.caveats if comparison else (), choice.passed_over)
 
-        subject = f"{best.name}, the best of {tried} tried,"
-        confirmation = _confirmation(outcomes)
-        if any(map(failed_by_itself, confirmation)):
-            return _no_gain(f"No gain is claimed: a trial failed while {subject} was confirmed.", findings, ok=False)
-
-        comparison = comparisons.get(best.name)
-        succeeded = sum(trial.state == "succeeded" for trial in confirmation)
-        if not comparison or comparison.ci95[0] is None or succeeded < 2 * self.record.repeats:
-            return _no_gain(f"No gain is claimed: too few trials could confirm {best.name}.", findings, ok=False)
-
-        low, high = comparison.ci95
-        change = f"{_percent(comparison.ratio)} chip time on fresh trials"
-        change += f" (95% interval {_percent(low)} to {_percent(high)})"
-        if comparison.verdict != "faster":
-            return _no_gain(f"No real gain: {subject} takes {change}. Keep the recipe as it is.", findings, ok=True)
-
-        findings["gain"] = True
-        findings["winner"] = {"variant": best.name, "settings": best.axes}
-        findings["recipe"] = recipe_for(best, f"{self.record.name}-tuned", self.options["run_keys"])
-        return _gain(f"A gain: {subject} takes {change}.", best, comparison, findings)
+    def to_retry(self, outcomes: Outcomes, variants: Mapping[str, Variant]) -> set[Key]:
+        """Once a point is being confirmed the search is over, and only the confirmation's pairs are run again."""
+        failed = {key for key, trial in outcomes.items() if trial.state != "succeeded"}
+        confirmation = {key for key, trial in outcomes.items() if trial.round > _SEARCH_ROUND}
+        if any(name != self._base.name for name, _ in confirmation):
+            failed_rounds = {round_number for _, round_number in failed}
+            return {key for key in confirmation if key[1] in failed_rounds}
+        # The baseline's trial marks the end of the search, so it goes too.
+        return failed | confirmation if failed else set()
 
     def deliver(self, run: StoredRun, listener: Listener, keep_existing: bool = False) -> None:
         """Write the winner's recipe, if the tuning has confirmed a gain."""
         variants = run.variants()
-        outcomes = {}
-        for key, trial in begun_trials(run, variants).items():
-            summary = final_summary(run, trial)
-            if summary:
-                outcomes[key] = summary
-
+        outcomes = finished_trials(run, begun_trials(run, variants), self.remeasures)
         stored = stored_conclusion(run, outcomes)
         if stored:
             findings = stored.conclusion.findings
         else:
-            findings = self.conclusion(outcomes, self.comparisons(_sides(variants, outcomes))).findings
+            findings = self.conclusion(outcomes, self.comparisons(sides_of(variants.values(), outcomes))).findings
         if findings["gain"]:
             winner = variants[findings["winner"]["variant"]]
             write_winner(run.record, winner, findings["recipe"]["name"], listener, keep_existing)
+
+    def _judge(
+        self, choice: Choice, comparison: Comparison | None, outcomes: Outcomes, findings: dict[str, Any]
+    ) -> Conclusion:
+        """Return whether the confirmation shows a gain."""
+        best = choice.best
+        tried = len(_search(outcomes))
+        subject = f"{best.name}, the best of {tried} tried,"
+        if choice.passed_over:
+            subject = f"{best.name}, the best sound point of {tried} tried,"
+        fresh = {key: trial for key, trial in outcomes.items() if trial.round > _SEARCH_ROUND}
+        side, baseline = sides_of([best, self._base], fresh).values()
+        if any(map(failed_by_itself, [*side.trials, *baseline.trials])):
+            return no_gain(f"No gain is claimed: a trial failed while {subject} was confirmed.", findings, ok=False)
+
+        measured = len(side.measured) + len(baseline.measured)
+        if not comparison or comparison.ci95[0] is None or measured < 2 * self.record.repeats:
+            return no_gain(f"No gain is claimed: too few trials could confirm {best.name}.", findings, ok=False)
+
+        result = f"{subject} {change_text(comparison)}"
+        if loss_objection(side, baseline, self.record.loss_tolerance):
+            text = f"No gain is claimed: {result}, but its loss departs from the baseline's. Keep the recipe as it is."
+            return no_gain(text, findings, ok=True)
+        if comparison.verdict == "inconclusive" and comparison.caveats:
+            return no_gain(f"No gain is claimed: {result}. That is inconclusive; see the caveats.", findings, ok=True)
+        if comparison.verdict != "faster":
+            return no_gain(f"No real gain: {result}. Keep the recipe as it is.", findings, ok=True)
+
+        findings["gain"] = True
+        findings["winner"] = {"variant": best.name, "settings": best.axes}
+        findings["recipe"] = recipe_for(best, f"{self.record.name}-tuned", self.options["run_keys"])
+        return gain(f"A gain: {result}.", best, comparison, findings)
 
     def _is_searching(self, outcomes: Outcomes) -> bool:
         if _confirmation(outcomes):
@@ -182,14 +211,14 @@ class Tuning(Strategy):
         return self._affords(outcomes, 1 + 2 * self.record.repeats)
 
     def _confirming_trials(self, outcomes: Outcomes) -> list[Trial]:
-        first_round = _SEARCH_ROUND + 1
-        best = self._best(outcomes)
-        if best is None:
-            # No point has succeeded. One trial tells whether the recipe itself runs.
-            if _confirmation(outcomes) or not self._affords(outcomes, 1):
-                return []
-            return [Trial(self._base, first_round)]
-        for round_number in range(first_round, first_round + self.record.repeats):
+        choice = self._choice(outcomes)
+        if not _confirmation(outcomes) and not (choice and began_under_first_release(self.record)):
+            # The baseline goes first, to show how a point should learn. If none succeeded, it shows if anything runs.
+            return [Trial(self._base, _FIRST_CONFIRMING_ROUND)] if self._affords(outcomes, 2 if choice else 1) else []
+        if choice is None:
+            return []
+        best = choice.best
+        for round_number in range(_FIRST_CONFIRMING_ROUND, _FIRST_CONFIRMING_ROUND + self.record.repeats):
             pair = in_rounds(self.record.id, [self._base, best], [round_number])
             missing = without_outcome(pair, outcomes)
             if missing:
@@ -222,15 +251,26 @@ class Tuning(Strategy):
         why = f"are refused. For example: {refusals[0]}" if refusals else "are the same as the baseline."
         raise InputError(f"tune: there is nothing to try, since all points looked at {why}")
 
-    def _best(self, outcomes: Outcomes) -> Variant | None:
-        """Return the point that is being confirmed, or else the cheapest one that succeeded."""
-        for trial in _confirmation(outcomes):
-            if trial.variant != self._base.name:
-                return self._variant(point_of(trial.variant))
-        costs = {point: cost for point, cost in _costs(outcomes).items() if cost < math.inf}
-        if not costs:
-            return None
-        return self._variant(min(costs, key=lambda point: costs[point]))
+    def _choice(self, outcomes: Outcomes) -> Choice | None:
+        """Return the point to confirm, or None if none succeeded. Once it has a fresh trial, it stays the one."""
+        search = _search(outcomes)
+        costs = _costs(self._base, outcomes)
+        succeeded = sorted((point for point in costs if costs[point] < math.inf), key=costs.__getitem__)
+        points = [VariantTrials(self._variant(point), [search[point]]) for point in succeeded]
+        reference = outcomes.get((self._base.name, _FIRST_CONFIRMING_ROUND))
+
+        choice = None
+        if points and reference and not began_under_first_release(self.record):
+            choice = choose(points, VariantTrials(self._base, [reference]), self.rules(FALSE_VERDICT_RATE))
+        elif points:
+            choice = Choice(points[0].variant)
+
+        fresh_trials = [trial for trial in _confirmation(outcomes) if trial.variant != self._base.name]
+        if fresh_trials:
+            latest = max(fresh_trials, key=lambda trial: trial.ended or 0)
+            if not choice or choice.best.name != latest.variant:
+                return Choice(self._variant(point_of(latest.variant)))
+        return choice
 
     def _affords(self, outcomes: Outcomes, more_trials: int) -> bool:
         """Return whether the budget holds more trials, if each lasts as long as the longest so far."""
@@ -244,7 +284,7 @@ class Tuning(Strategy):
 
     def _variant(self, point: int) -> Variant:
         if point not in self._variants:
-            self._variants[point] = self._space.variant(point)
+            self._variants[point] = self._space.variant(point).model_copy(update={"baseline": self._base.name})
         return self._variants[point]
 
 
@@ -254,52 +294,23 @@ def _trial_budget(tune: Tune) -> int:
     return _MOST_TRIALS if tune.chip_hours else DEFAULT_TRIALS
 
 
-def _costs(outcomes: Outcomes) -> dict[int, float]:
-    """Return the cost of each point of the search, in the order tried. A point that did not succeed costs infinity."""
+def _search(outcomes: Outcomes) -> dict[int, Summary]:
+    """Return the trial of each point of the search, in the order tried."""
     search = [summary for summary in outcomes.values() if summary.round == _SEARCH_ROUND]
     search.sort(key=lambda summary: (summary.ended or 0, summary.variant))
-    rule = cost_rule(search)
+    return {point_of(summary.variant): summary for summary in search}
+
+
+def _costs(base: Variant, outcomes: Outcomes) -> dict[int, float]:
+    """Return the cost of each point of the search, in the order tried. A point that did not succeed costs infinity."""
+    search = _search(outcomes)
+    rule = cost_rule(base, search.values())
     costs = {}
-    for summary in search:
-        costs[point_of(summary.variant)] = rule.cost(summary) if is_measured(summary) else math.inf
+    for point, summary in search.items():
+        costs[point] = rule.cost(summary) if rule.has_cost(summary) else math.inf
     return costs
 
 
 def _confirmation(outcomes: Outcomes) -> list[Summary]:
     """Return the finished trials that came after the search."""
     return [summary for summary in outcomes.values() if summary.round > _SEARCH_ROUND]
-
-
-def _sides(variants: Mapping[str, Variant], outcomes: Outcomes) -> dict[str, VariantTrials]:
-    trials: dict[str, list[Summary]] = {name: [] for name in variants}
-    for (name, _), summary in sorted(outcomes.items()):
-        trials[name].append(summary)
-    return {name: VariantTrials(variant, trials[name]) for name, variant in variants.items()}
-
-
-def _no_gain(text: str, findings: dict[str, Any], *, ok: bool) -> Conclusion:
-    return Conclusion(ok=ok, statements=(Statement(text=text),), summary=(text,), findings=findings)
-
-
-def _gain(text: str, winner: Variant, comparison: Comparison, findings: dict[str, Any]) -> Conclusion:
-    choices = tuple(f"{name}: {_value_text(value)}" for name, value in winner.axes.items())
-    statements = [Statement(text=text, items=choices)]
-    summary = [text]
-    summary += [f"{choice}." for choice in choices]
-    if comparison.loss_departs:
-        caution = "Its loss departs from the baseline's. Make sure that this is expected before you use it."
-        statements.append(Statement(text=caution))
-        summary.append(caution)
-    return Conclusion(ok=True, statements=tuple(statements), summary=tuple(summary), findings=findings)
-
-
-def _percent(ratio: float | None) -> str:
-    return f"{(ratio or 1) - 1:+.1%}"
-
-
-def _value_text(value: Any) -> str:
-    if value is None:
-        return "left out"
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value)

@@ -8,8 +8,10 @@ from pydantic import ConfigDict, Field
 
 from benchmarks.measure.outcomes import Outcomes
 from benchmarks.record import Record
+from benchmarks.spec.keys.metrics import CHIP_TIME, MetricInfo
 from benchmarks.store.records import RunRecord, Versioned
 from benchmarks.store.runs import StoredRun
+from benchmarks.verdicts.caveats import Caveat
 from benchmarks.verdicts.compare import Comparison
 from benchmarks.verdicts.intervals import Verdict
 
@@ -54,6 +56,10 @@ class Effect(Record):
     mends: bool
     """Whether every trial succeeded, though every trial of the baseline failed."""
     failed_trials: int
+    metric: MetricInfo = CHIP_TIME
+    caveats: tuple[Caveat, ...] = ()
+    matters_together: bool = False
+    """Whether it showed no effect, and yet leaving out all such parts at once had one."""
 
     @property
     def outcome(self) -> str:
@@ -72,6 +78,8 @@ class Effect(Record):
             cautions.append("loss departs")
         if self.failed_trials and self.ratio:
             cautions.append("fails at times")
+        if self.matters_together:
+            cautions.append("in a group that matters")
         return cautions
 
 

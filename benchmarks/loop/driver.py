@@ -19,11 +19,12 @@ from benchmarks.loop.strategy import Strategy, without_outcome
 from benchmarks.loop.submitter import Submitter
 from benchmarks.loop.watchdog import Watchdog
 from benchmarks.measure.goodput import last_heard
-from benchmarks.measure.outcomes import Key, begun_trials, final_summary
+from benchmarks.measure.old_summaries import by_one_rule, finished_trials
+from benchmarks.measure.outcomes import Key, begun_trials, with_earlier_tries
 from benchmarks.planning.trials import Trial, workload_for
 from benchmarks.spec.secrets import Secrets
 from benchmarks.store.lease import Lease
-from benchmarks.store.records import Cause, Decision, Summary
+from benchmarks.store.records import Cause, Decision
 from benchmarks.store.runs import StoredRun
 from runner.backend import Backend
 from runner.errors import Unreachable, WorkloadError
@@ -50,11 +51,7 @@ class Driver:
         self._progress = progress
         self._variants = run.variants()
         self._begun = begun_trials(run, self._variants)
-        self.outcomes: dict[Key, Summary] = {}
-        for key, trial in self._begun.items():
-            summary = final_summary(run, trial)
-            if summary:
-                self.outcomes[key] = summary
+        self.outcomes = finished_trials(run, self._begun, strategy.remeasures)
         self._live: dict[str, Watchdog] = {}
         """The trials that are being followed, by the names of their workloads."""
         self._submitter = Submitter(run, backend, secrets)
@@ -63,18 +60,25 @@ class Driver:
         self._cancellation_read_at = time.monotonic()
         self._in_outage = False
         self._is_mid_batch = False
+        self._has_new_failure = False
         for key in self._begun.keys() - self.outcomes.keys():
             self._take_over(key)
 
     def retry_failed(self) -> None:
-        """Withdraw any cancellation, and make every trial that did not succeed run again."""
+        """Withdraw any cancellation, and make every trial that did not succeed run again, beside its partners."""
         # Once a retry has taken a trial's place, nothing else would release the old workload.
         self._release_finished()
         self.run.set_cancelled(False)
         self._cancelled = False
-        failed = [key for key, summary in self.outcomes.items() if summary.state != "succeeded"]
-        for key in failed:
-            self._plan_retry(key)
+        again = self.strategy.to_retry(self.outcomes, self._variants)
+        # A round's new tries share one number, by which a comparison knows that they ran together.
+        retries: dict[int, int] = {}
+        for (_, round_number), trial in self._begun.items():
+            retries[round_number] = max(retries.get(round_number, 0), trial.retry + 1)
+        for key in sorted(again & self.outcomes.keys(), key=lambda key: self.outcomes[key].state != "succeeded"):
+            self._plan_retry(key, retries[key[1]])
+            if self.strategy.asks_for_every_retry:
+                self.run.trial(self._begun[key].id).mark_planned()
 
     def next_trials(self) -> list[Trial]:
         """Return the trials that the strategy wants next. One that has begun keeps its retry number."""
@@ -83,7 +87,13 @@ class Driver:
         if stored_conclusion(self.run, self.outcomes):  # It holds even if this version would search further.
             return []
         wanted = self.strategy.next_trials(self.outcomes)
-        return [self._begun.get(_key_of(trial), trial) for trial in wanted]
+        trials = {_key_of(trial): self._begun.get(_key_of(trial), trial) for trial in wanted}
+        if self.strategy.gives_up:
+            # A trial that was sent before its variant proved hopeless holds chips, and must be followed to its end.
+            for trial in without_outcome(self._begun.values(), self.outcomes):
+                if self._may_have_been_sent(trial):
+                    trials.setdefault(_key_of(trial), trial)
+        return list(trials.values())
 
     def send_all(self) -> None:
         """Submit every trial, and follow none."""
@@ -120,8 +130,8 @@ class Driver:
             # Its processes died with their client.
             if tally.decision or self._cancelled:
                 self._end_unfollowed(recorder, Decision(last_heard(tally) or time.time(), "cancelled", _CANCELLED))
-            else:
-                self._plan_retry(key)
+            elif self._submitter.was_intended(trial):
+                self._plan_retry(key, trial.retry + 1)
 
     def _flush_on_exit(self) -> None:
         """Store the steps and logs that are still buffered.
@@ -149,6 +159,9 @@ class Driver:
         while waiting or self._live:
             if self._is_cancelled():
                 self._cancel(waiting)
+            if self._has_new_failure:
+                self._has_new_failure = False
+                waiting = deque(self.strategy.still_wanted(waiting, self.outcomes))
             self._start(self._take_those_that_fit(waiting))
             if self._live:
                 self._take_events()
@@ -269,8 +282,11 @@ class Driver:
     def _record_outcome(self, recorder: Recorder) -> None:
         trial = recorder.trial
         self._begun[_key_of(trial)] = trial
-        summary = recorder.finish()
+        summary = with_earlier_tries(self.run, trial, recorder.finish())
+        self._has_new_failure |= summary.state == "failed"
         self.outcomes[_key_of(trial)] = summary
+        if self.strategy.remeasures == "none":
+            self.outcomes = by_one_rule(self.outcomes)
         self._progress.finished(trial, summary)
 
     def _cancel(self, waiting: deque[Trial]) -> None:
@@ -290,10 +306,9 @@ class Driver:
                 self._cancelled = self.run.is_cancelled()
         return self._cancelled
 
-    def _plan_retry(self, key: Key) -> None:
-        """Forget the trial's outcome, so that it runs again under its next retry number."""
-        trial = self._begun[key]
-        self._begun[key] = replace(trial, retry=trial.retry + 1)
+    def _plan_retry(self, key: Key, retry: int) -> None:
+        """Forget the trial's outcome, so that it runs again under this retry number."""
+        self._begun[key] = replace(self._begun[key], retry=retry)
         self.outcomes.pop(key, None)
 
     def _recorder(self, trial: Trial) -> Recorder:

@@ -1,11 +1,12 @@
 """Take in one trial's events, keep its tally, and write it all to the store in chunks."""
 
 import time
-from collections import deque
 from dataclasses import replace
 
 from benchmarks.errors import InputError
-from benchmarks.measure.log_lines import StepReader
+from benchmarks.measure.causes import shown_tail
+from benchmarks.measure.log_lines import StepReader, step_pattern_of
+from benchmarks.measure.metrics import MetricReader
 from benchmarks.measure.summary import TAIL_SHOWN, summarise
 from benchmarks.measure.tally import Tally, characters_in
 from benchmarks.planning.trials import Trial
@@ -36,6 +37,8 @@ _SHORTEST_FLUSH_INTERVAL_S = 2
 _LONGEST_FLUSH_INTERVAL_S = 60
 _AGE_PER_FLUSH_INTERVAL = 30
 """Between those limits, a trial that we have followed for 300 s is written every 10 s."""
+_LATEST_STEPS_KEPT = 2
+"""Ranks that hang together are at most one logged step apart. To keep more would hide short rewinds and epochs."""
 
 WorkloadEvent = Waiting | Started | Output | Gap | Unreadable | Exited | Interrupted | Ended | Bookmark
 
@@ -55,16 +58,20 @@ class Recorder:
         self.lines_taken = 0
         """The lines that this client has read from trainer 0, including repeated ones."""
         self.steps_taken = 0
-        """The steps in those lines."""
+        """The steps in those lines, without the batches that only repeat the latest steps."""
+        self._latest_steps: dict[int, list[int]] = {}
+        """The different steps that the current attempt logged last, latest first, under that attempt's number."""
         self._secrets = secrets
-        self._reader = StepReader(trial.variant.settings.step_pattern or trainer_of(trial.variant).step_pattern)
+        self._trainer = trainer_of(trial.variant)
+        self._reader = StepReader(step_pattern_of(trial.variant), self._trainer.untimed_lines(trial.variant))
+        self._metric_reader = MetricReader(trial.variant)
         self._chunk = Chunk()
         """All that has not been stored yet."""
         self._chunk_number = stored.next_chunk_number()
         self._began_at = time.monotonic()
         self._flushed_at = self._began_at
         self._cursor: StoredCursor | None = self.tally.cursor
-        self._tail: deque[str] = deque(maxlen=TAIL_LINES)
+        self._tail = self.tally.last_lines
         self._tail_attempt = 0
 
     def take(self, event: WorkloadEvent) -> None:
@@ -113,9 +120,10 @@ class Recorder:
         """Store all that is buffered as one chunk, together with the cursor."""
         self._flushed_at = time.monotonic()
         chunk = self._chunk
-        if not (chunk.logs or chunk.happenings or chunk.versions or self._buffered_steps()):
+        if not (chunk.logs or chunk.happenings or chunk.versions or chunk.readings or self._buffered_steps()):
             return
-        if not self.stored.add_chunk(self._chunk_number, chunk.model_copy(update={"cursor": self._cursor})):
+        chunk = chunk.model_copy(update={"cursor": self._cursor, "devices": self.tally.devices})
+        if not self.stored.add_chunk(self._chunk_number, chunk):
             raise InputError(f"Another client is recording {self.trial}. Leave the run to it.")
         self._chunk = Chunk()
         self._chunk_number += 1
@@ -123,12 +131,12 @@ class Recorder:
     def finish(self) -> Summary:
         """Store what is buffered and then the trial's summary, and return the summary."""
         if self.tally.log_characters > LOG_CAP and self._tail:
-            self._chunk.logs.append(Log(self._tail_attempt, LEAD, self._masked(list(self._tail))))
+            self._chunk.logs.append(Log(self._tail_attempt, LEAD, list(self._tail)))
         self.flush()
         summary = summarise(self.trial, self.workload.name, self.tally)
         if summary.state != "succeeded" and not summary.log_tail:
-            last_lines = list(self._tail)[-TAIL_SHOWN:]
-            summary = summary.model_copy(update={"log_tail": tuple(self._masked(last_lines))})
+            last_lines = shown_tail(list(self._tail), self.trial.variant, TAIL_SHOWN)
+            summary = summary.model_copy(update={"log_tail": last_lines})
         self.stored.record(summary)
         return summary
 
@@ -137,19 +145,29 @@ class Recorder:
 
     def _take_output(self, output: Output) -> None:
         if output.source == LEAD:
-            self._read_versions(output)
+            self._read_start_up(output)
             self._read_steps(output)
+            self._read_metrics(output)
             self.lines_taken += len(output.lines)
-            self._tail.extend(output.lines[-TAIL_LINES:])
+            self._tail.extend(self._masked(output.lines[-TAIL_LINES:]))
             self._tail_attempt = output.attempt
         if self.tally.log_characters <= LOG_CAP:
             self._keep_lines(output)
 
-    def _read_versions(self, output: Output) -> None:
-        # A trainer prints its versions before its first step.
-        if not self.tally.attempts[output.attempt].first:
-            self._chunk.versions.update(trainer_of(self.trial.variant).versions(output.lines))
-            self.tally.versions |= self._chunk.versions
+    def _read_start_up(self, output: Output) -> None:
+        # A trainer prints its versions and its devices before its first step.
+        if self.tally.attempts[output.attempt].first:
+            return
+        self._chunk.versions.update(self._trainer.versions(output.lines))
+        self.tally.versions |= self._chunk.versions
+        self.tally.add_devices(self._trainer.devices(output.lines))
+
+    def _read_metrics(self, output: Output) -> None:
+        for readings in self._metric_reader.read(output.attempt, output.lines):
+            name, *unreadable = self._masked([readings.name, *readings.unreadable])
+            masked = replace(readings, name=name, unreadable=unreadable)
+            self._chunk.readings.append(masked)
+            self.tally.metrics.add(masked)
 
     def _read_steps(self, output: Output) -> None:
         buffered = self._chunk.steps
@@ -160,8 +178,16 @@ class Recorder:
         self._reader.read(steps, output.lines, output.times)
         self.tally.add_steps(steps, first_new_row)
         if len(steps.step) > first_new_row:
-            self.steps_taken += len(steps.step) - first_new_row
+            self._count_steps(output.attempt, steps.step[first_new_row:])
             self.waiting = None
+
+    def _count_steps(self, attempt: int, numbers: list[int]) -> None:
+        """Count the steps unless they are all repeats, since a trainer that hangs may go on drawing its last step."""
+        before = self._latest_steps.get(attempt, [])
+        latest = list(dict.fromkeys(numbers[::-1] + before))
+        if len(latest) > len(before):
+            self.steps_taken += len(numbers)
+        self._latest_steps = {attempt: latest[:_LATEST_STEPS_KEPT]}
 
     def _keep_lines(self, output: Output) -> None:
         self._buffered_log(output).lines.extend(self._masked(output.lines))

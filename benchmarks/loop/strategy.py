@@ -7,12 +7,15 @@ from typing import Any, ClassVar
 from benchmarks.listener import Listener
 from benchmarks.loop.conclusion import Conclusion, Statement
 from benchmarks.measure.objectives import Objective, health_details, health_headline, is_watched, objectives_of
-from benchmarks.measure.outcomes import Outcomes
+from benchmarks.measure.old_summaries import Remeasure
+from benchmarks.measure.outcomes import Key, Outcomes
 from benchmarks.planning.trials import Trial, in_rounds
 from benchmarks.spec.recipe import Settings
+from benchmarks.spec.variant import Variant
 from benchmarks.store.records import RunRecord, Summary
 from benchmarks.store.runs import StoredRun
 from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare
+from benchmarks.verdicts.hopeless import is_hopeless
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 
 
@@ -29,6 +32,8 @@ class Strategy:
     tracked: ClassVar[bool] = True
     """Whether history follows the run. It cannot if the strategy makes up variants, since their names then do not
     mean the same from one run to the next."""
+    asks_for_every_retry: ClassVar[bool] = True
+    """A search may take another path after a retry. The failed trials that it then never repeats stay in the result."""
     amendable: ClassVar[tuple[str, ...]] = ()
     """The options of the experiment that may change when its command is repeated. They affect no finished trial."""
 
@@ -38,10 +43,20 @@ class Strategy:
         if record.experiment:
             self.options = record.experiment.options
 
+    @property
+    def gives_up(self) -> bool:
+        """Whether a hopeless variant is left out. A search decides for itself what a failure means."""
+        return not self.adaptive
+
     @classmethod
     def of(cls, record: RunRecord) -> "Strategy":
         """Return the strategy for a run of this kind. A kind that has several classes chooses one here."""
         return cls(record)
+
+    @property
+    def remeasures(self) -> Remeasure:
+        """Which trials of 0.1.0 are measured again. A search must be replayed by the medians that steered it."""
+        return "none" if self.adaptive else "with_slow_steps"
 
     def check_resumable(self) -> None:
         """Raise InputError if this version cannot start further trials of the run."""
@@ -56,7 +71,29 @@ class Strategy:
     def known_trials(self, outcomes: Outcomes) -> list[Trial]:
         """Return the next trials, as far as they follow from the record and the outcomes alone."""
         rounds = range(1, self.record.repeats + 1)
-        return without_outcome(in_rounds(self.record.id, self.record.variants, rounds), outcomes)
+        trials = in_rounds(self.record.id, self.record.variants, rounds)
+        return self.still_wanted(without_outcome(trials, outcomes), outcomes)
+
+    def still_wanted(self, trials: Iterable[Trial], outcomes: Outcomes) -> list[Trial]:
+        """Return the trials without those of hopeless variants. The loop asks again whenever a trial fails."""
+        if not self.gives_up:
+            return list(trials)
+        by_variant: dict[str, list[Summary]] = {}
+        for (name, _), summary in outcomes.items():
+            by_variant.setdefault(name, []).append(summary)
+        hopeless = {name for name, summaries in by_variant.items() if is_hopeless(summaries)}
+        return [trial for trial in trials if trial.variant.name not in hopeless]
+
+    def to_retry(self, outcomes: Outcomes, variants: Mapping[str, Variant]) -> set[Key]:
+        """Return the trials that `--retry-failed` runs again: each that did not succeed, and its round's partners."""
+        again: set[Key] = set()
+        for (name, round_number), summary in outcomes.items():
+            if summary.state != "succeeded":
+                partners = [other.name for other in variants.values() if other.baseline == name]
+                if baseline := variants[name].baseline:
+                    partners.append(baseline)
+                again.update((partner, round_number) for partner in (name, *partners))
+        return again
 
     def is_finished(self, outcomes: Outcomes) -> bool:
         """Return whether `next_trials` would return nothing."""

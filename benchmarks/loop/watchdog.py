@@ -14,8 +14,8 @@ from benchmarks.loop.recorder import Recorder
 from benchmarks.measure.causes import cause_of
 from benchmarks.measure.objectives import span
 from benchmarks.measure.recoveries import disruption_outcomes, is_trainers_exit
-from benchmarks.measure.summary import bad_loss
 from benchmarks.measure.tally import Attempt
+from benchmarks.measure.validity import bad_loss
 from benchmarks.planning.soak import role_hit
 from benchmarks.spec.keys.soak import Disruption
 from benchmarks.store.records import Cause, Decision, FinalState, Mark, MarkKind
@@ -36,6 +36,9 @@ _ASLEEP_S = 60
 """If this much time passes between two checks, the tally is taken to be behind."""
 _CATCHING_UP_S = 15
 """After this long, a tally that was behind is taken to have caught up."""
+_STEPS_OF_A_BLOCK = 20
+_BETWEEN_BLOCKS_S = 2
+"""If so many steps come at once after so long a silence, a pipe or a container runtime held them back."""
 _MOST_DISRUPTION_TRIES = 5
 _DISRUPTION_RETRY_S = 2
 _TAKING_EFFECT_S = 60
@@ -63,6 +66,10 @@ class Watchdog:
         """The attempt's number, and how many steps or lines we had read, when either last changed."""
         self._quiet_s = 0.0
         """For how long the trainer has shown no sign of life."""
+        self._held_back_s = 0.0
+        """If its steps come in blocks, this is how long the last block took to fill."""
+        self._block_at = -math.inf
+        self._steps_counted = 0
         self._unread_s = 0.0
         """For how long its log has been out of reach."""
         self._is_stopped = False
@@ -127,11 +134,7 @@ class Watchdog:
 
     def _has_made_its_steps(self) -> bool:
         """Return whether a trainer that does not stop by itself has made the recipe's number of steps."""
-        wanted = self._settings.steps
-        if trainer_of(self._tally.variant).stops_by_itself or not wanted:
-            return False
-        last = self._tally.last_step
-        return last is not None and max(len(self._tally.steps), last.number) >= wanted
+        return not trainer_of(self._tally.variant).stops_by_itself and self._tally.has_made_its_steps
 
     def _crash_loop(self) -> Cause | None:
         """Return a cause if too many attempts in a row have failed without getting any further.
@@ -154,9 +157,9 @@ class Watchdog:
             return None
         reached = f"none got past step {furthest_step}" if furthest_step >= 0 else "none made a step"
         message = f"{failures} attempts in a row failed, and {reached}."
-        if not tally.latest_failure:
+        if not tally.failures.latest:
             return Cause(kind="crash_loop", message=message)
-        latest = cause_of(tally.latest_failure, tally.variant)
+        latest = cause_of(tally.failures.latest, tally.variant)
         return Cause(kind="crash_loop", message=f"{message} {latest.message}".strip(), exit_code=latest.exit_code)
 
     def _unexcused_time(self, elapsed_s: float) -> float:
@@ -178,6 +181,7 @@ class Watchdog:
         signs_of_life = (self._tally.attempt, count)
         if signs_of_life != self._signs_of_life:
             self._signs_of_life = signs_of_life
+            self._notice_block()
             self._quiet_s = 0
             return
         is_running = attempt.started is not None and not attempt.interrupted
@@ -186,11 +190,21 @@ class Watchdog:
         if is_running and not is_waiting_to_begin:
             self._quiet_s += elapsed_s
 
+    def _notice_block(self) -> None:
+        """Note whether the steps that have just come were held back, so that the wait for the next is no stall."""
+        new_steps = self.recorder.steps_taken - self._steps_counted
+        self._steps_counted = self.recorder.steps_taken
+        if new_steps >= _STEPS_OF_A_BLOCK and self._quiet_s >= _BETWEEN_BLOCKS_S:
+            self._held_back_s = self._quiet_s
+            self._block_at = self._checked_at
+        elif self._checked_at - self._block_at > _BETWEEN_BLOCKS_S:
+            self._held_back_s = 0
+
     def _is_stalled(self, attempt: Attempt) -> bool:
         stall = self._settings.stall
         limit_s = stall.before_first_step or _DEFAULT_FIRST_STEP_S
         if attempt.last:
-            limit_s = stall.after or _DEFAULT_STALL_S
+            limit_s = (stall.after or _DEFAULT_STALL_S) + self._held_back_s
         if self._quiet_s < limit_s or self._settings.pathways.headless:
             return False
         if attempt.last and not stall.after:

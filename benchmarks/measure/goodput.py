@@ -86,11 +86,14 @@ def account_of(tally: Tally) -> Account:
     spans = ledger.spans
     if len(spans) > _MOST_SPANS:
         spans = _coarse(spans)
+    repeated_steps = sum(training.steps - training.kept for training in trainings.values())
+    for attempt in tally.attempts.values():
+        repeated_steps += sum(rewind.steps for rewind in attempt.counter.rewinds)
     return Account(
         goodput=min(round(ledger.seconds["training"] / (end - start), 9), 1.0),
         badput_s=badput_s,
         timeline=tuple(spans),
-        repeated_steps=sum(training.steps - training.kept for training in trainings.values()),
+        repeated_steps=repeated_steps,
     )
 
 
@@ -164,19 +167,23 @@ def _trainings(tally: Tally) -> dict[int, _Training]:
             first_number = 0
         steps = max(last_number - first_number + 1, len(attempt.seen))
         kept = int(min(max(lowest_later_step - first_number, 0), steps))
-        trainings[number] = _Training(start, end, steps, kept, step_s, _breaks(pauses[number], step_s))
+        breaks = _breaks(pauses[number], step_s)
+        for rewind in attempt.counter.rewinds:
+            breaks.append(_Break(max(rewind.first.at - step_s, rewind.before.at), rewind.last.at, "repeated_steps"))
+            end = max(end, rewind.last.at)
+        trainings[number] = _Training(start, end, steps, kept, step_s, sorted(breaks))
         lowest_later_step = min(lowest_later_step, first_number)
         following = attempt
     return trainings
 
 
 def _breaks(pauses: Mapping[Pause, Kind], step_s: float) -> list[_Break]:
-    """Return the pauses in order, each without the step that ended it."""
+    """Return the pauses, each without the step that ended it."""
     breaks = []
     for pause, kind in pauses.items():
         if pause.length_s > step_s:
             breaks.append(_Break(pause.start, pause.end - step_s, kind))
-    return sorted(breaks)
+    return breaks
 
 
 def _explained_pauses(tally: Tally) -> dict[int, dict[Pause, Kind]]:

@@ -1,12 +1,14 @@
 """Read steps from the lines that a trainer prints."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from operator import itemgetter
 from typing import Any
 
+from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Steps
+from benchmarks.trainers.registry import trainer_of
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LARGEST = 1e15  # A step or a time above this is garbage, and would overflow sums.
@@ -15,10 +17,21 @@ _Row = Sequence[Any]
 """The groups of one line that matched the pattern: each is a text, or None."""
 
 
+def step_pattern_of(variant: Variant) -> str:
+    return variant.settings.step_pattern or trainer_of(variant).step_pattern
+
+
+def is_timed_by_lines(variant: Variant) -> bool:
+    """Return whether the variant's log has no seconds, so that a step is timed by when its line arrived."""
+    return "seconds" not in re.compile(step_pattern_of(variant)).groupindex
+
+
 class StepReader:
     """Finds steps in lines with a pattern. If the pattern has no `seconds`, a step is timed by when it was logged."""
 
-    def __init__(self, pattern: str) -> None:
+    def __init__(self, pattern: str, untimed_lines: Mapping[str, str] | None = None) -> None:
+        """`untimed_lines` has a pattern for each reason that a line can give for its step not being steady."""
+        self._untimed_lines = {reason: re.compile(marker) for reason, marker in (untimed_lines or {}).items()}
         self._pattern = re.compile(pattern)
         self._groups = dict(self._pattern.groupindex)
         self._previous: dict[int, tuple[int, float]] = {}
@@ -31,21 +44,32 @@ class StepReader:
         """
         text = "".join(lines)
         if "\x1b" in text or "\r" in text:
-            lines, times = _without_terminal_codes(lines, times)
+            lines, times = without_terminal_codes(lines, times)
         matches = list(map(self._pattern.search, lines))
         rows = list(map(re.Match.groups, filter(None, matches)))
+        if not rows:
+            return
         row_times = list(compress(times, matches))
-        if rows and not self._append(steps, rows, row_times):
-            # At least one row is bad. Try each by itself, to keep the good ones.
-            for row, at in zip(rows, row_times, strict=True):
-                self._append(steps, [row], [at])
+        step_lines = list(compress(lines, matches))
+        text = "\n".join(step_lines)
+        markers = {reason: marker for reason, marker in self._untimed_lines.items() if marker.search(text)}
+        if not markers and self._append(steps, rows, row_times, needs_seconds=True):
+            return
+        # At least one row is bad or not steady. Take each by itself, to keep the good ones.
+        for row, at, line in zip(rows, row_times, step_lines, strict=True):
+            reason = next((reason for reason, marker in markers.items() if marker.search(line)), None)
+            if self._append(steps, [row], [at], needs_seconds=reason is None) and reason:
+                steps.untimed.setdefault(reason, []).append(len(steps.step) - 1)
 
-    def _append(self, steps: Steps, rows: Sequence[_Row], times: Sequence[float]) -> bool:
+    def _append(self, steps: Steps, rows: Sequence[_Row], times: Sequence[float], needs_seconds: bool) -> bool:
         """Append all the rows. If one holds something that is not a usable number, append none and return False."""
         logs_seconds = "seconds" in self._groups
+        seconds_texts = self._column("seconds", rows)
+        if not needs_seconds:
+            seconds_texts = [text or "0" for text in seconds_texts]
         try:
             numbers = list(map(int, self._column("step", rows)))
-            seconds = list(map(float, self._column("seconds", rows))) if logs_seconds else []
+            seconds = list(map(float, seconds_texts)) if logs_seconds else []
             losses = _floats(self._column("loss", rows))
             tokens = _floats(self._column("tokens_per_s", rows))
             tflops = _floats(self._column("tflops_per_s", rows))
@@ -84,7 +108,7 @@ class StepReader:
         return max(at - previous_at, 0) / (step - previous_step)
 
 
-def _without_terminal_codes(lines: Sequence[str], times: Sequence[float]) -> tuple[list[str], list[float]]:
+def without_terminal_codes(lines: Sequence[str], times: Sequence[float]) -> tuple[list[str], list[float]]:
     """Remove colours, and split lines at carriage returns. Return the new lines, and a time for each."""
     plain_lines: list[str] = []
     plain_times: list[float] = []

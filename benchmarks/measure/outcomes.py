@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from benchmarks.measure.summary import summarise
 from benchmarks.measure.tally import Tally
@@ -14,7 +15,7 @@ from benchmarks.store.runs import Damaged, StoredRun
 Key = tuple[str, int]
 """A trial is known by its variant's name and its round."""
 Outcomes = Mapping[Key, Summary]
-"""The summaries of finished trials. If a trial was retried, only its latest retry counts."""
+"""The summaries of finished trials. If a trial was retried, the latest try holds the earlier ones."""
 
 _TRIAL_ID = re.compile(r"(?P<variant>.+)-r(?P<round>\d+)(?:-retry(?P<retry>\d+))?")
 
@@ -32,7 +33,21 @@ def begun_trials(run: StoredRun, variants: Mapping[str, Variant]) -> dict[Key, T
 
 
 def final_summary(run: StoredRun, trial: Trial) -> Summary | None:
-    """Return the trial's summary, or None while it is unfinished. A damaged summary is rebuilt from the chunks."""
+    """Return the trial's summary with its earlier tries, or None while it is unfinished."""
+    summary = _summary_of_one_try(run, trial)
+    return with_earlier_tries(run, trial, summary) if summary else None
+
+
+def with_earlier_tries(run: StoredRun, trial: Trial, summary: Summary) -> Summary:
+    """Return the summary with the finished tries that came before it."""
+    if not trial.retry:
+        return summary
+    tries = [_summary_of_one_try(run, replace(trial, retry=retry)) for retry in range(trial.retry)]
+    return summary.model_copy(update={"earlier_tries": tuple(filter(None, tries))})
+
+
+def _summary_of_one_try(run: StoredRun, trial: Trial) -> Summary | None:
+    """A damaged summary is rebuilt from the chunks."""
     try:
         return run.trial(trial.id).summary()
     except Damaged:

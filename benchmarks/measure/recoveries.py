@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from benchmarks.measure.tally import CLOCK_SLACK_S, Attempt, Pause, Step, Tally
+from benchmarks.measure.rows import Step
+from benchmarks.measure.tally import CLOCK_SLACK_S, Attempt, Pause, Tally, pause_before
 from benchmarks.planning.soak import role_hit
 from benchmarks.store.records import DisruptionOutcome, Mark
 from benchmarks.trainers.registry import trainer_of
@@ -22,7 +23,7 @@ class Recovery:
     fault: float
     end: float
     resumed_from: int | None = None
-    """The first step of the next attempt that made any."""
+    """The first step of the next attempt that made any, or the step that a rewind went back to."""
     pause: Pause | None = None
     """The wait for a step, if the same attempt went on. It does when one of Pathways' workers restarts in place."""
 
@@ -41,7 +42,8 @@ def recoveries(tally: Tally) -> list[Recovery]:
             continue
         if previous_number is not None:
             found.append(Recovery(previous_number, previous_fault, attempt.first.at, attempt.first.number))
-        found += _recoveries_in_place(tally, number, attempt.first, attempt.last)
+        in_place = list(_recoveries_in_place(tally, number, attempt.first, attempt.last))
+        found += _with_rewinds(in_place, number, attempt)
         previous_number = number
         previous_fault = _fault_time(attempt, attempt.last.at)
     return found
@@ -67,7 +69,7 @@ def _recoveries_in_place(tally: Tally, number: int, first: Step, last: Step) -> 
     exits = sorted(tally.attempts[number].exits, key=lambda exited: exited.at)
     if not exits:
         return
-    usual_step_s = tally.seconds.median() or 0
+    usual_step_s = tally.timing.totals().seconds.median() or 0
     pauses = [pause for pause in tally.pauses if pause.attempt == number]
     pauses.sort(key=lambda pause: pause.end)
     recovered_at = first.at - CLOCK_SLACK_S
@@ -76,6 +78,18 @@ def _recoveries_in_place(tally: Tally, number: int, first: Step, last: Step) -> 
             pause = _pause_caused_by(exited, pauses, usual_step_s)
             recovered_at = pause.end if pause else exited.at
             yield Recovery(number, exited.at, recovered_at, pause=pause)
+
+
+def _with_rewinds(in_place: Sequence[Recovery], number: int, attempt: Attempt) -> list[Recovery]:
+    """Add the attempt's rewinds. Each is a recovery that ends with its first step, as one by a restart does."""
+    found = list(in_place)
+    for rewind in attempt.counter.rewinds:
+        pause = pause_before(rewind, number)
+        explained = [recovery for recovery in found if recovery.pause == pause]
+        fault = explained[0].fault if explained else rewind.before.at
+        found = [recovery for recovery in found if recovery not in explained]
+        found.append(Recovery(number, fault, rewind.first.at, rewind.first.number, pause))
+    return sorted(found, key=lambda recovery: recovery.fault)
 
 
 def _pause_caused_by(exited: Exited, pauses: Sequence[Pause], usual_step_s: float) -> Pause | None:
@@ -143,7 +157,11 @@ def _caused_failure(tally: Tally, sent: Mark) -> bool:
 def _lost_checkpoint(tally: Tally, recovery: Recovery) -> str | None:
     """Return a sentence if training went back further than its checkpoints explain."""
     period = trainer_of(tally.variant).checkpoint_period(tally.variant.settings)
-    last = tally.attempts[recovery.attempt].last
+    attempt = tally.attempts[recovery.attempt]
+    last = attempt.last
+    for rewind in attempt.counter.rewinds:
+        if rewind.first.at == recovery.end:
+            last = rewind.before
     if not period or not last or recovery.resumed_from is None:
         return None
     lost = last.number - recovery.resumed_from

@@ -4,7 +4,7 @@ import bisect
 import math
 import statistics
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 _MOST_KEPT = 100_000
 _THINNING = 7  # This shares no factor with the usual periods of checkpoints and evaluations.
@@ -15,7 +15,7 @@ class Sample:
     """Keeps every value, in order, up to 100,000 of them. After that it keeps every 7th, then every 49th, and so on."""
 
     def __init__(self) -> None:
-        self._kept = array("d")
+        self.kept = array("d")
         self._count = 0
         self._stride = 1
 
@@ -25,17 +25,19 @@ class Sample:
 
     def add(self, values: Iterable[float | None]) -> None:
         """Add the values, leaving out None and 0."""
-        known = list(filter(None, values))
+        self.add_every(list(filter(None, values)))
+
+    def add_every(self, known: list[float]) -> None:
         first_to_keep = -self._count % self._stride
-        self._kept.fromlist(known[first_to_keep :: self._stride])
+        self.kept.fromlist(known[first_to_keep :: self._stride])
         self._count += len(known)
-        while len(self._kept) > _MOST_KEPT:
-            self._kept = self._kept[::_THINNING]
+        while len(self.kept) > _MOST_KEPT:
+            self.kept = self.kept[::_THINNING]
             self._stride *= _THINNING
 
     def quantiles(self, *fractions: float) -> list[float]:
         """Return a quantile for each fraction, or an empty list if there are no positive and finite values."""
-        values = sorted(value for value in self._kept if 0 < value < math.inf)
+        values = sorted(value for value in self.kept if 0 < value < math.inf)
         if not values:
             return []
         return [_quantile(values, fraction) for fraction in fractions]
@@ -46,16 +48,17 @@ class Sample:
 
     def drift(self) -> float | None:
         """Return by what fraction the median of the last quarter is above that of the first. None if too few values."""
-        if len(self._kept) < _FEWEST_FOR_DRIFT:
+        if len(self.kept) < _FEWEST_FOR_DRIFT:
             return None
-        quarter = len(self._kept) // 4
-        early = statistics.median(self._kept[:quarter])
-        late = statistics.median(self._kept[-quarter:])
+        quarter = len(self.kept) // 4
+        early = statistics.median(self.kept[:quarter])
+        late = statistics.median(self.kept[-quarter:])
         return late / early - 1
 
-    def is_in_whole(self, unit: float) -> bool:
-        """Return whether every kept value is a whole multiple of `unit`."""
-        return all(abs(value / unit - round(value / unit)) < 1e-6 for value in self._kept)
+
+def is_in_whole(values: Iterable[float], unit: float) -> bool:
+    """Return whether every value is a whole multiple of `unit`."""
+    return all(abs(value / unit - round(value / unit)) < 1e-6 for value in values)
 
 
 def _quantile(ordered: Sequence[float], fraction: float) -> float:
@@ -91,6 +94,24 @@ class StepSet:
         self._size += added
         return added
 
-    def overlaps(self, start: int, stop: int) -> bool:
-        """Return whether any number of range(start, stop) is in the set."""
-        return bisect.bisect_right(self._stops, start) < bisect.bisect_left(self._starts, stop)
+    def add_all(self, numbers: Sequence[int]) -> None:
+        """Add numbers that rise. Nearly always they are consecutive, and then they need no loop."""
+        if numbers[-1] - numbers[0] + 1 == len(numbers):
+            self.add(numbers[0], numbers[-1] + 1)
+        else:
+            for number in numbers:
+                self.add(number, number + 1)
+
+    def __contains__(self, number: int) -> bool:
+        return bisect.bisect_right(self._stops, number) < bisect.bisect_right(self._starts, number)
+
+    @property
+    def lowest(self) -> int:
+        return self._starts[0]
+
+    @property
+    def highest(self) -> int:
+        return self._stops[-1] - 1
+
+    def ranges(self) -> Iterator[tuple[int, int]]:
+        return zip(self._starts, self._stops, strict=True)

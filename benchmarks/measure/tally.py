@@ -1,19 +1,25 @@
 """Keep what is known of one trial so far, in bounded memory. A tally is fed live, or from the stored chunks."""
 
 import heapq
-import math
 import operator
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from benchmarks.measure.streaming import Sample, StepSet
+from benchmarks.measure.failures import Failures
+from benchmarks.measure.log_lines import is_timed_by_lines
+from benchmarks.measure.losses import Losses, first_bad_loss
+from benchmarks.measure.metrics import Metrics
+from benchmarks.measure.rows import Rows, Step
+from benchmarks.measure.step_counter import Replay, StepCounter
+from benchmarks.measure.streaming import StepSet
+from benchmarks.measure.timing import Timing
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Chunk, Decision, Mark, MarkKind, Steps, TrialEvent
 from benchmarks.store.runs import StoredTrial
 from benchmarks.trainers.registry import trainer_of
-from runner.events import Ended, Exited, Gap, Interrupted, Started, StoredCursor
+from runner.events import LEAD, TAIL_LINES, Ended, Exited, Gap, Interrupted, Started, StoredCursor
 
 _MOST_PAUSES = 1000
 _SHORTEST_PAUSE_S = 0.1
@@ -21,16 +27,6 @@ CLOCK_SLACK_S = 2
 """A kubelet's times are whole seconds, and its clock is not ours."""
 _REPORTING_S = 60
 """How long it may take, after the grace period, until an exit is reported."""
-
-_Earliness = tuple[int, float, bool]
-
-
-@dataclass(frozen=True)
-class Step:
-    number: int
-    at: float
-    seconds: float
-    loss: float | None
 
 
 class Pause(NamedTuple):
@@ -55,12 +51,18 @@ class Attempt:
     interrupted: Interrupted | None = None
     first: Step | None = None
     last: Step | None = None
-    seen: StepSet = field(default_factory=StepSet)
+    counter: StepCounter = field(default_factory=StepCounter)
+    previous: Step | None = None
+    """The step whose line came last, even if it was a replay. The wait for the next step begins there."""
     step_seconds: float = 0
     """The sum of the times that the trainer logged for its steps."""
     exits: list[Exited] = field(default_factory=list)
     """These are kept without their last lines, to save memory."""
     marks: list[Mark] = field(default_factory=list)
+
+    @property
+    def seen(self) -> StepSet:
+        return self.counter.seen
 
     @property
     def was_restarted(self) -> bool:
@@ -84,19 +86,23 @@ class Tally:
 
     def __init__(self, variant: Variant) -> None:
         self.variant = variant
-        self.attempts: defaultdict[int, Attempt] = defaultdict(Attempt)
+        wanted = variant.settings.steps
+        self.attempts: defaultdict[int, Attempt] = defaultdict(lambda: Attempt(counter=StepCounter(wanted)))
         self.steps = StepSet()
-        self.seconds = Sample()
-        self.tokens = Sample()
-        self.tflops = Sample()
-        self.slowest_step_s = 0.0
+        self.is_timed_by_lines = is_timed_by_lines(variant)
+        self.timing = Timing(variant, self.is_timed_by_lines)
+        self.losses = Losses()
+        self.metrics = Metrics(variant)
+        self.devices: int | None = None
+        """The fewest JAX devices that any attempt logged."""
+        self.has_made_its_steps = False
+        """Whether a trainer that does not stop by itself has come as far as the recipe asks."""
+        self.last_lines: deque[str] = deque(maxlen=TAIL_LINES)
+        """The end of the first process's output."""
         self.pauses: list[Pause] = []
         """The longest waits for a step, as a heap with the shortest of them first."""
         self.first_bad_loss: Step | None = None
-        self.first_failure: Exited | None = None
-        """The earliest failure. One that the loop caused counts only while there is no other."""
-        self.latest_failure: Exited | None = None
-        """The first failure of the latest attempt that had any."""
+        self.failures = Failures(variant, self.is_injected)
         self.decision: Decision | None = None
         self.ended: Ended | None = None
         self.marks: list[Mark] = []
@@ -106,7 +112,7 @@ class Tally:
         self.versions: dict[str, str] = {}
         self.cursor: StoredCursor | None = None
         self.log_characters = 0
-        self._untimed = trainer_of(variant).untimed_steps(variant)
+        self._step_limit = None if trainer_of(variant).stops_by_itself else variant.settings.steps
 
     @classmethod
     def replayed(cls, variant: Variant, stored: StoredTrial) -> Self:
@@ -151,6 +157,12 @@ class Tally:
     def add_chunk(self, chunk: Chunk) -> None:
         for steps in chunk.steps:
             self.add_steps(steps)
+        for readings in chunk.readings:
+            self.metrics.add(readings)
+        for log in chunk.logs:
+            if log.source == LEAD:
+                self.last_lines.extend(log.lines[-TAIL_LINES:])
+        self.add_devices(chunk.devices)
         for event in chunk.happenings:
             self.add(event)
         self.versions |= chunk.versions
@@ -171,6 +183,8 @@ class Tally:
                 self.attempts[event.attempt].interrupted = event
             case Ended():
                 self.ended = event
+                for number, attempt in sorted(self.attempts.items()):
+                    self._add_sorted_out(number, attempt.counter.close())
             case Decision():
                 self.decision = self.decision or event
             case Mark():
@@ -183,14 +197,16 @@ class Tally:
         """Take in `steps` from row `start` on. A step that an attempt reports twice counts once."""
         if len(steps.step) <= start:
             return
-        attempt = self.attempts[steps.attempt]
-        warmup_left = max(self.variant.settings.warmup_steps - len(attempt.seen), 0)
-        new = self._register_steps(attempt, steps, start)
-        if new.step:
-            self._find_pauses(attempt, new)
-            self._advance(attempt, new)
-            self._find_bad_loss(new)
-            self._add_timings(new, warmup_left)
+        rows = Rows.of(steps, start)
+        if self._step_limit:
+            rows = self._within_limit(rows, self._step_limit)
+        if rows:
+            self.first_bad_loss = self.first_bad_loss or first_bad_loss(rows)
+            self._add_sorted_out(steps.attempt, self.attempts[steps.attempt].counter.sort_out(rows))
+
+    def add_devices(self, devices: int | None) -> None:
+        if devices is not None:
+            self.devices = min(devices, self.devices or devices)
 
     def follows_from(self, mark: Mark, exited: Exited) -> bool:
         """Return whether what the loop did at `mark` explains this exit."""
@@ -203,97 +219,73 @@ class Tally:
         return any(mark.kind in ("disrupting", "stall") and self.follows_from(mark, exited) for mark in marks)
 
     def _add_exit(self, exited: Exited) -> None:
-        def own_failures_first(failure: Exited) -> tuple[bool, _Earliness]:
-            return self.is_injected(failure), _earliness(failure)
-
-        def latest_attempt_first(failure: Exited) -> tuple[int, _Earliness]:
-            return -failure.attempt, _earliness(failure)
-
         self.attempts[exited.attempt].exits.append(replace(exited, tail=()))
-        self.first_failure = min(self.first_failure or exited, exited, key=own_failures_first)
-        self.latest_failure = min(self.latest_failure or exited, exited, key=latest_attempt_first)
+        self.failures.add(exited)
 
-    def _register_steps(self, attempt: Attempt, steps: Steps, start: int) -> Steps:
-        """Add the step numbers from row `start` on to the sets. Return the rows that are new to this attempt."""
-        numbers = steps.step[start:]
-        low = numbers[0]
-        high = low + len(numbers)
-        # Nearly always the numbers are consecutive and all new, and then they need no loop.
-        if numbers == list(range(low, high)) and not attempt.seen.overlaps(low, high):
-            attempt.seen.add(low, high)
-            self.steps.add(low, high)
-            return _rows(steps, slice(start, None))
-        new_rows = []
-        for row, number in enumerate(numbers, start):
-            if attempt.seen.add(number, number + 1):
-                self.steps.add(number, number + 1)
-                new_rows.append(row)
-        return _rows(steps, new_rows)
+    def _within_limit(self, rows: Rows, wanted: int) -> Rows:
+        """Drop the steps that a trainer makes while it is being stopped, so that every trial ends at the same one."""
+        first = self.first_step
+        first_number = first.number if first else rows.step[0]
+        if self.gaps:
+            first_number = min(first_number, 1)
+        last_number = first_number + wanted - 1
+        if max(rows.step) >= last_number:
+            self.has_made_its_steps = True
+        return rows[[row for row, number in enumerate(rows.step) if number <= last_number]]
 
-    def _find_pauses(self, attempt: Attempt, new: Steps) -> None:
-        previous_at = attempt.last.at if attempt.last else new.at[0]
-        waits = list(map(operator.sub, new.at, [previous_at, *new.at]))
-        shortest_kept_s = self.pauses[0].length_s if len(self.pauses) == _MOST_PAUSES else _SHORTEST_PAUSE_S
-        if max(waits) < shortest_kept_s:
-            return
-        long_rows = [row for row, wait_s in enumerate(waits) if wait_s >= shortest_kept_s]
-        for row in long_rows:
-            pause = Pause(waits[row], new.at[row], new.attempt, new.seconds[row])
-            if len(self.pauses) < _MOST_PAUSES:
-                heapq.heappush(self.pauses, pause)
+    def _add_sorted_out(self, number: int, pieces: Iterable[Rows | Replay]) -> None:
+        for piece in pieces:
+            if isinstance(piece, Replay):
+                self._keep_pause(pause_before(piece, number))
+                self.attempts[number].previous = piece.last
             else:
-                heapq.heappushpop(self.pauses, pause)
+                self._add_new_steps(number, piece)
 
-    def _advance(self, attempt: Attempt, new: Steps) -> None:
-        if attempt.first is None:
-            attempt.first = _step_in(new, 0)
-        attempt.last = _step_in(new, -1)
-        attempt.step_seconds += sum(new.seconds)
+    def _add_new_steps(self, number: int, rows: Rows) -> None:
+        attempt = self.attempts[number]
+        previous = attempt.previous or rows.step_in(0)
+        rows.wait = list(map(operator.sub, rows.at, [previous.at, *rows.at]))
+        rows.stride = list(map(operator.sub, rows.step, [previous.number, *rows.step]))
+        if rows.stride[0] <= 0:
+            rows.stride[0] = 0
+            rows.wait[0] = 0
+        if self.is_timed_by_lines:
+            rows.wait = [max(wait_s, 0) for wait_s in rows.wait]
+            rows.seconds = [wait_s / (stride or 1) for wait_s, stride in zip(rows.wait, rows.stride, strict=True)]
 
-    def _find_bad_loss(self, new: Steps) -> None:
-        # If the sum is finite then so is every loss, and a sum is much quicker than a loop.
-        if self.first_bad_loss or math.isfinite(sum(filter(None, new.loss))):
+        self.steps.add_all(rows.step)
+        attempt.first = attempt.first or rows.step_in(0)
+        attempt.last = rows.step_in(-1)
+        attempt.previous = attempt.last
+        attempt.step_seconds += sum(rows.seconds)
+        self._find_pauses(number, rows)
+        self.losses.add(rows)
+        # Where the start of the log was lost, the first step that we saw is not where the trainer resumed.
+        has_resumed = attempt.first.number > 1 and (number > 0 or not self.gaps)
+        self.timing.add(number, rows, resumed_at=attempt.first.number if has_resumed else 0)
+        if self._step_limit and len(self.steps) >= self._step_limit:
+            self.has_made_its_steps = True
+
+    def _find_pauses(self, number: int, rows: Rows) -> None:
+        shortest_kept_s = self.pauses[0].length_s if len(self.pauses) == _MOST_PAUSES else _SHORTEST_PAUSE_S
+        if max(rows.wait) < shortest_kept_s:
             return
-        for row, loss in enumerate(new.loss):
-            if loss is not None and not math.isfinite(loss):
-                self.first_bad_loss = _step_in(new, row)
-                return
+        long_rows = [row for row, wait_s in enumerate(rows.wait) if wait_s >= shortest_kept_s]
+        for row in long_rows:
+            self._keep_pause(Pause(rows.wait[row], rows.at[row], number, rows.seconds[row]))
 
-    def _add_timings(self, new: Steps, warmup_left: int) -> None:
-        """Add the steps to the samples, except warm-up steps and those that the trainer says not to time."""
-        timed = new
-        if warmup_left:
-            timed = _rows(timed, slice(warmup_left, None))
-        if self._untimed:
-            timed = _rows(timed, [row for row, number in enumerate(timed.step) if number not in self._untimed])
-        self.seconds.add(timed.seconds)
-        self.tokens.add(timed.tokens)
-        self.tflops.add(timed.tflops)
-        self.slowest_step_s = max(self.slowest_step_s, max(timed.seconds, default=0))
+    def _keep_pause(self, pause: Pause) -> None:
+        if len(self.pauses) < _MOST_PAUSES:
+            heapq.heappush(self.pauses, pause)
+        else:
+            heapq.heappushpop(self.pauses, pause)
+
+
+def pause_before(rewind: Replay, attempt: int) -> Pause:
+    """Return the wait for a rewind's first step. That step is in no sum of steps, so a usual one stands for it."""
+    return Pause(rewind.first.at - rewind.before.at, rewind.first.at, attempt, rewind.before.seconds)
 
 
 def characters_in(lines: Sequence[str]) -> int:
     """Return the size of the lines, counting a line break after each."""
     return sum(map(len, lines)) + len(lines)
-
-
-def _step_in(steps: Steps, row: int) -> Step:
-    return Step(steps.step[row], steps.at[row], steps.seconds[row], steps.loss[row])
-
-
-def _rows(steps: Steps, rows: slice | list[int]) -> Steps:
-    """Return a copy of `steps` that has only the given rows."""
-    columns: list[list[Any]] = [steps.step, steps.at, steps.seconds, steps.loss, steps.tokens, steps.tflops]
-    chosen = []
-    for column in columns:
-        if isinstance(rows, slice):
-            chosen.append(column[rows])
-        else:
-            chosen.append([column[row] for row in rows])
-    return Steps(steps.attempt, *chosen)
-
-
-def _earliness(exited: Exited) -> _Earliness:
-    """Return a key that sorts exits from the earliest to the latest."""
-    # A kubelet's times are whole seconds. Within one second, exit status 1 is most often a rank that lost its peer.
-    return exited.attempt, exited.at, exited.exit_code == 1

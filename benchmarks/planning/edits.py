@@ -61,6 +61,9 @@ def _why_idle(edit: Edit, variants: Sequence[Variant]) -> str:
         return f"none has a {edit.role}. Only Pathways on TPU has that role."
     if edit.action in ("add", "add_bundle"):
         return "none runs on Trainium, which alone has the Neuron compiler."
+    unread = next(_unread_variables(variants), None)
+    if unread:
+        return f"{unread}, so it would shadow this edit. Export it as plain text, or move its flags to `env`."
     flags: list[PlacedFlag] = []
     for variant in variants:
         flags += variant.flags.flags
@@ -75,6 +78,13 @@ def _why_idle(edit: Edit, variants: Sequence[Variant]) -> str:
         return "there are no flags to remove."
     hint = did_you_mean(name, (flag.name for flag in flags), most=3) or " `slicebench flags explain` lists them."
     return f"no flag matches.{hint}"
+
+
+def _unread_variables(variants: Sequence[Variant]) -> Iterator[str]:
+    for command in filter(None, (variant.command_flags for variant in variants)):
+        for variable, own in command.own.items():
+            if not own.is_whole:
+                yield f"the command sets {variable} {own.problem or 'to values that only running it would tell'}"
 
 
 def _from_env(layer: Layer, path: tuple[str, ...], role: Role | None) -> Iterator[Edit]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from benchmarks.catalogue import CatalogueError
 from benchmarks.errors import InputError
 from benchmarks.planning import baselines, matrix, no_effect
+from benchmarks.planning.compared_metric import check_compared_metric
 from benchmarks.planning.definitions import Definitions
 from benchmarks.planning.edits import edits_in, explain_idle_edits, find_malformed_edits
 from benchmarks.planning.matrix import Axes
@@ -65,6 +66,7 @@ def make_plan(request: Request) -> Plan:
     warnings = _check_edits(request, overrides, axes, variants)
     if request.ab:
         variants = baselines.changed_pairs(variants)
+    check_compared_metric(variants, [*request.layers, *choices, *overrides])
     compared_axis = baselines.compared_axis(request, recipe, axes)
     variants = baselines.with_baselines(variants, compared_axis)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks.catalogue import Model
 from benchmarks.errors import InputError
+from benchmarks.planning.command_flags import CommandReader, edits_of_command, warn_of_unread_flags
 from benchmarks.planning.definitions import Definitions
 from benchmarks.planning.edits import edits_in
 from benchmarks.planning.matrix import cell_name
@@ -40,6 +41,7 @@ class Resolver:
         self._secrets = secrets
         self._use_site_cluster = use_site_cluster
         self._edits_by_layer: dict[int, list[Edit]] = {}
+        self._commands = CommandReader()
 
     def variant(self, axes: dict[str, Any], layers: Sequence[Layer], last_edits: Sequence[Edit]) -> Variant:
         data = merged(layer.data for layer in layers)
@@ -54,12 +56,17 @@ class Resolver:
         self.overrode_steps |= resolution.overrode_steps
         settings = self._without_secret_params(resolution.settings)
 
+        command = self._commands.read(settings) if trainer.runs_users_command else None
         edits = [*model.edits] if model else []
         edits += trainer.edits(settings)
-        for layer in layers:
-            edits += self._edits_in(layer)
+        edits += self._edits_in([layer for layer in layers if layer.is_site])
+        if command:
+            edits += edits_of_command(command, settings)
+        edits += self._edits_in([layer for layer in layers if not layer.is_site])
         edits += last_edits
         cautions = list(_warn_of_other_chip(model, settings))
+        if command:
+            cautions += warn_of_unread_flags(command, settings)
         if "trainer" not in axes:
             cautions += _warn_of_other_trainers_keys(settings, trainer, sections)
         name = cell_name(axes) or self._recipe_name
@@ -76,6 +83,8 @@ class Resolver:
             cautions=tuple(cautions),
             blockers=resolution.blockers,
             is_mesh_blocked=resolution.is_mesh_blocked,
+            rewritten_variables=(),
+            command_flags=command,
             unknown={},
         )
 
@@ -100,10 +109,13 @@ class Resolver:
             changes["pathways"] = settings.pathways.model_copy(update={"params": {}})
         return settings.model_copy(update=changes)
 
-    def _edits_in(self, layer: Layer) -> list[Edit]:
-        if id(layer) not in self._edits_by_layer:
-            self._edits_by_layer[id(layer)] = edits_in(layer)
-        return self._edits_by_layer[id(layer)]
+    def _edits_in(self, layers: Sequence[Layer]) -> list[Edit]:
+        edits = []
+        for layer in layers:
+            if id(layer) not in self._edits_by_layer:
+                self._edits_by_layer[id(layer)] = edits_in(layer)
+            edits += self._edits_by_layer[id(layer)]
+        return edits
 
     def _env(self, env: Mapping[str, Any]) -> dict[str, Any]:
         """Return the variables without those that hold flags, and with references in place of secrets."""
@@ -111,6 +123,7 @@ class Resolver:
             if isinstance(env.get(name), dict):
                 raise InputError(f"env.{name} must be text, so that its flags can be edited and recorded.")
         kept = {name: value for name, value in env.items() if name not in VARIABLES and value is not None}
+        kept |= {name: "" for name in VARIABLES if env.get(name) == ""}  # This clears the image's flags.
         return self._secrets.without_values(kept)
 
 

@@ -14,6 +14,7 @@ from benchmarks.spec.recipe import Settings
 from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.variant import Variant, target_of
 from benchmarks.trainers.base import OUTPUT_DIR, TrialContext
+from benchmarks.trainers.faults import error_rules
 from benchmarks.trainers.registry import trainer_of
 from runner import names
 from runner.archives import Archive
@@ -95,6 +96,7 @@ def workload_for(run: RunIdentity, trial: Trial, secrets: Secrets) -> Workload:
         image=settings.image,
         max_restarts=settings.max_restarts,
         fatal_exit_codes=settings.fatal_exit_codes,
+        error_rules=error_rules(trainer_of(variant), settings),
         time_limit_s=settings.time_limit,
         grace_s=settings.grace_period,
         labels={RUN_LABEL: run.id, RECIPE_LABEL: names.label_value(run.name), USER_LABEL: names.label_value(run.user)},
@@ -123,7 +125,11 @@ def _all_filled_in(values: Mapping[str, Any], output_dir: str, secrets: Secrets)
 
 def _flags_and_variables(variant: Variant, role: Role, output_dir: str, secrets: Secrets) -> Program:
     args = tuple(arg.replace(OUTPUT_DIR, output_dir) for arg in variant.flags.args(role))
+    # The settings hold a flag variable only as empty text, for where there are no flags. See flag_variables.py.
     env = {**variant.settings.env_of(role), **variant.flags.env(role, {OUTPUT_DIR: output_dir})}
+    if role == "trainer":
+        # These come last, as in released manifests, whose hash depends on the order.
+        env |= {name: env.pop(name) for name in variant.rewritten_variables}
     return Program(args, _all_filled_in(env, output_dir, secrets))
 
 
@@ -137,6 +143,10 @@ def _trainer_program(trial: Trial, context: TrialContext, recipes_env: Mapping[s
                 "its own. Its package must return those flags from the trainer's `edits` instead."
             )
     argv: Sequence[str] = program.argv
+    if trial.variant.rewritten_variables:
+        from xla_flags.shell.rewriting import with_values
+
+        argv = with_values(argv, {name: recipes_env.get(name, "") for name in trial.variant.rewritten_variables})
     # libtpu is installed after `setup`, which may choose the Python or bring a libtpu of its own.
     if settings.libtpu:
         argv = with_libtpu(argv, context.python(settings), settings.libtpu)

@@ -36,16 +36,18 @@ Row = dict[Column, str | None]
 class Table:
     columns: Sequence[Column]
     rows: Sequence[Sequence[str | None]]
+    second_half: Column | None = None
+    """A terminal that is too narrow for the table starts a second one at this column."""
 
     @classmethod
-    def of(cls, rows: Iterable[Row]) -> Self:
+    def of(cls, rows: Iterable[Row], second_half: Column | None = None) -> Self:
         """Return a table with the columns in the order in which the rows first name them. A row may lack some."""
         rows = list(rows)
         all_cells: Row = {}
         for row in rows:
             all_cells |= row
         columns = list(all_cells)
-        return cls(columns, [list(map(row.get, columns)) for row in rows])
+        return cls(columns, [list(map(row.get, columns)) for row in rows], second_half)
 
     def filled(self) -> "Table":
         """Return the table without the columns that are empty throughout."""
@@ -53,10 +55,22 @@ class Table:
         for index in range(len(self.columns)):
             if any(row[index] for row in self.rows):
                 kept.append(index)
+        return self._with_only(kept)
+
+    def halves(self) -> list["Table"]:
+        """Return the halves that have something to show. Each begins with the first column."""
+        if self.second_half is None:
+            return [self]
+        start = self.columns.index(self.second_half)
+        first = self._with_only(range(start))
+        second = self._with_only([0, *range(start, len(self.columns))])
+        return [half for half in (first, second) if len(half.filled().columns) > 1]
+
+    def _with_only(self, indexes: Sequence[int]) -> "Table":
         rows = []
         for row in self.rows:
-            rows.append([row[index] for index in kept])
-        return Table([self.columns[index] for index in kept], rows)
+            rows.append([row[index] for index in indexes])
+        return Table([self.columns[index] for index in indexes], rows)
 
 
 @dataclass(frozen=True)
@@ -73,6 +87,10 @@ class Notes:
     """These notes belong together, so the terminal puts no blank line between them."""
 
     notes: Sequence[Note]
+
+    @classmethod
+    def of(cls, lines: Iterable[str]) -> Self:
+        return cls([Note(line) for line in lines])
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from benchmarks.measure.objectives import trial_name, wall_time_s
 from benchmarks.reports.blocks import Chart
 from benchmarks.reports.sentences import percent
+from benchmarks.spec.keys.metrics import MetricInfo
 from benchmarks.store.records import Summary
 from benchmarks.text import printable
 from benchmarks.verdicts.trends import Trend
@@ -69,6 +70,7 @@ class Ratio:
     ratio: float
     ci95: tuple[float | None, float | None]
     verdict: str
+    has_caveats: bool
 
 
 def svg_of(chart: Chart) -> str:
@@ -87,33 +89,36 @@ def svg_of(chart: Chart) -> str:
     return re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
 
 
-def ratios(figure: "Figure", rows: Sequence[Ratio], margin: float) -> None:
-    """Draw each ratio as a change in percent, with its interval."""
+def ratios(figure: "Figure", rows: Sequence[Ratio], margin: float, metric: MetricInfo) -> None:
+    """Draw each ratio as a change of the metric in percent, with its interval."""
     figure.set_size_inches(_WIDTH, 0.65 + 0.36 * len(rows))
     axes = figure.subplots()
-    largest_change = max(abs(_in_percent(row.ratio)) for row in rows)
+    largest_change = max(abs(_in_percent(row.ratio, metric)) for row in rows)
     # Intervals are cut off here, so that one vast interval does not squash the rest.
     limit = 3 * max(largest_change, margin * 100, 1)
     axes.axvspan(-margin * 100, margin * 100, color=PALE)
     axes.axvline(0, color=GREY, linewidth=0.8)
     for position, row in enumerate(rows):
-        _draw_ratio(axes, position, row, limit)
+        _draw_ratio(axes, position, row, limit, metric)
     axes.set_yticks(range(len(rows)), [_label(row.name, 52) for row in rows], color=INK)
-    axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel="chip time for the same work, against the baseline")
+    label = f"{_label(metric.words, 60)}, against the baseline ({metric.better} is better)"
+    axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=label)
     axes.xaxis.set_major_formatter(lambda change, _: f"{change:+g}%" if change else "0")
 
 
-def _draw_ratio(axes: "Axes", position: int, row: Ratio, limit: float) -> None:
+def _draw_ratio(axes: "Axes", position: int, row: Ratio, limit: float, metric: MetricInfo) -> None:
     colour = VERDICTS.get(row.verdict, GREY)
     low, high = row.ci95
     if low and high:
-        ends = [max(_in_percent(low), -limit), min(_in_percent(high), limit)]
+        left, right = sorted([_in_percent(low, metric), _in_percent(high, metric)])
+        ends = [max(left, -limit), min(right, limit)]
         axes.plot(ends, [position, position], color=colour, linewidth=2.5, alpha=0.55, solid_capstyle="butt")
         for end, arrow in zip(ends, "<>", strict=True):
             marker = arrow if abs(end) == limit else "|"
             axes.plot(end, position, marker, color=colour)
-    axes.plot(_in_percent(row.ratio), position, "o", color=colour, markersize=6.5)
-    label = f"{percent(row.ratio)}  {row.verdict}"
+    axes.plot(_in_percent(row.ratio, metric), position, "o", color=colour, markersize=6.5)
+    star = "*" if row.has_caveats else ""
+    label = f"{row.verdict}{star} ({percent(row.ratio, metric)})"
     axes.text(1.02, position, label, color=colour, va="center", weight="bold", transform=axes.get_yaxis_transform())
 
 
@@ -177,7 +182,7 @@ def scaling(figure: "Figure", lines: Sequence[Mapping[int, float]], unit: str) -
     highest = max(max(line.values()) for line in lines)
     axes.set_xticks(range(len(slice_counts)), map(str, slice_counts))
     axes.yaxis.set_major_formatter("{x:,.10g}")
-    axes.set(xlabel="slices", ylabel=unit, ylim=(0, 1.15 * highest))
+    axes.set(xlabel="slices", ylabel=_label(unit, 36), ylim=(0, 1.15 * highest))
     axes.grid(axis="y")
 
 
@@ -217,7 +222,7 @@ def _draw_timeline(axes: "Axes", position: int, trial: Summary, unit_s: int) -> 
 
 
 def history(figure: "Figure", trends: Sequence[Trend]) -> None:
-    """Draw a panel for each variant, with its cost in each run against its first level."""
+    """Draw a panel for each variant, with its compared metric in each run against its first level."""
     titles = [trend.variant.name for trend in trends]
     panels = _panels(figure, titles, height=2.1, most_columns=2)
     for axes, trend in zip(panels, trends, strict=True):
@@ -229,17 +234,19 @@ def history(figure: "Figure", trends: Sequence[Trend]) -> None:
 
 def _draw_trend(axes: "Axes", trend: Trend) -> None:
     days = [point.created / _DAY_S for point in trend.points]  # Matplotlib's dates are days from 1970.
+    metric = trend.rule.metric
     first_cost = trend.levels[0].cost
-    changes = [_in_percent(cost / first_cost) for cost in trend.costs]
+    changes = [_in_percent(cost / first_cost, metric) for cost in trend.costs]
     axes.plot(days, changes, "o", color=BLUE, markersize=3.5, alpha=0.7)
     for level in trend.levels:
-        axes.hlines(_in_percent(level.cost / first_cost), days[level.runs[0]], days[level.runs[-1]], color=INK, lw=1.3)
+        change = _in_percent(level.cost / first_cost, metric)
+        axes.hlines(change, days[level.runs[0]], days[level.runs[-1]], color=INK, lw=1.3)
     for level, change_point in zip(trend.levels[1:], trend.change_points(), strict=True):
         day = days[level.runs[0]]
         colour = VERDICTS["slower" if change_point.ratio > 1 else "faster"]
         axes.axvline(day, color=colour, linewidth=1, linestyle=":")
         axes.annotate(
-            percent(change_point.ratio) or "",
+            percent(change_point.ratio, metric) or "",
             xy=(day, 1),
             xycoords=("data", "axes fraction"),
             xytext=(4, 0),
@@ -276,8 +283,8 @@ def _panels(
     return panels[: len(titles)]
 
 
-def _in_percent(ratio: float) -> float:
-    return (ratio - 1) * 100
+def _in_percent(ratio: float, metric: MetricInfo) -> float:
+    return metric.change(ratio) * 100
 
 
 def _label(text: str, longest: int) -> str:

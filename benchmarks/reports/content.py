@@ -7,8 +7,11 @@ from pathlib import PurePath
 
 from benchmarks.reports import health, sections
 from benchmarks.reports.blocks import Block, Code, Column, Report, Section, Table, code
+from benchmarks.reports.caveats import caveat_lines, doubted_variants, further_caveats, has_succeeded
 from benchmarks.reports.failures import failures_by_cause
 from benchmarks.reports.opening import opening_sentences
+from benchmarks.reports.ranking import ranking_table
+from benchmarks.reports.scaling import scaling
 from benchmarks.runs.history import History, is_tracked
 from benchmarks.runs.read import result_of
 from benchmarks.runs.result import RunResult
@@ -34,9 +37,11 @@ def report_of(store: Store, run_id: str) -> Report:
         "The effect of leaving each out": sections.effects(result, record.margin),
         "Timeline": health.timelines(result, variants),
         "Results": sections.results(result, record.margin),
+        "Ranking": ranking_table(result),
+        "Further caveats": further_caveats(doubted_variants(result)),
         "Failures": failures_by_cause(result),
         "Step times": sections.traces(run, result),
-        "Scaling": sections.scaling(result),
+        "Scaling": scaling(result),
         "What differs": sections.differences(result, variants),
         "History": sections.history(trends, result),
         "To reproduce": _reproduction(record, result),
@@ -50,7 +55,7 @@ def report_of(store: Store, run_id: str) -> Report:
         ok=result.ok and not regressions,
         answer=answer,
         details=details,
-        cautions=[*regressions, *result.notes],
+        cautions=[*caveat_lines(doubted_variants(result)), *regressions, *result.notes],
         facts=_facts(record, result),
         sections=[section for section in all_sections if section.blocks],
     )
@@ -77,7 +82,7 @@ def command_of(words: Sequence[str]) -> str:
 
 def _regressions(trends: Mapping[str, Trend], result: RunResult) -> Iterator[str]:
     for variant in result.variants:
-        if variant.step_time_s and variant.name in trends:
+        if has_succeeded(variant) and variant.name in trends:
             sentence = trends[variant.name].regression()
             if sentence:
                 yield f"Regression: {sentence}"
@@ -90,7 +95,9 @@ def _facts(record: RunRecord, result: RunResult) -> dict[str, str]:
     for variant in result.variants:
         trials += len(variant.trials)
         succeeded += sum(trial.state == "succeeded" for trial in variant.trials)
-        chip_hours += variant.chips * sum(trial.elapsed_s for trial in variant.trials) / 3600
+        for trial in variant.trials:
+            seconds = sum(each_try.elapsed_s for each_try in (*trial.earlier_tries, trial))
+            chip_hours += variant.chips * seconds / 3600
     place = "one machine" if record.local else record.context
     return {
         "Started": datetime.fromtimestamp(record.created, UTC).strftime("%Y-%m-%d %H:%M UTC"),

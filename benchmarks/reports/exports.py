@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from benchmarks.reports.caveats import caveats_of
 from benchmarks.reports.junit import TRIAL_FIGURES, as_junit
 from benchmarks.reports.run_summary import variant_framework
 from benchmarks.runs.read import result_of
 from benchmarks.runs.result import RunResult, VariantResult
 from benchmarks.spec.variant import Variant
+from benchmarks.store.records import Summary
 from benchmarks.store.runs import StoredRun
 from benchmarks.text import printable
 
@@ -31,7 +33,23 @@ _VARIANT_COLUMNS = (
 )
 _TRIAL_COLUMNS = ("round", "state", *TRIAL_FIGURES, "cause")
 _COMPARISON_COLUMNS = ("baseline", "ratio", "ci95_low", "ci95_high", "verdict")
-COLUMNS = (*_RUN_COLUMNS, *_VARIANT_COLUMNS, *_TRIAL_COLUMNS, *_COMPARISON_COLUMNS)
+# Users' programs count on the places of the released columns, so a new one goes at the end.
+_LATER_COLUMNS = (
+    "caveats",
+    "hint",
+    "loss_departs",
+    "compare_by",
+    "better",
+    "mean_step_time_s",
+    "metrics",
+    "units",
+    "ratio_to_best",
+    "could_be_best",
+    "cause_kind",
+    "earlier_tries",
+    "run_state",
+)
+COLUMNS = (*_RUN_COLUMNS, *_VARIANT_COLUMNS, *_TRIAL_COLUMNS, *_COMPARISON_COLUMNS, *_LATER_COLUMNS)
 
 # Where a semicolon or a tab is the separator, a spreadsheet starts a cell after it.
 _FORMULA = re.compile(r"(^|[;\t])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])", re.MULTILINE)
@@ -46,9 +64,7 @@ def trial_rows(run: StoredRun) -> Iterator[dict[str, Any]]:
             continue  # An experiment will run it next, and has not begun.
         shared = _shared_cells(result, variant, stored_variants[variant.name])
         for trial in variant.trials:
-            row = shared | trial.model_dump(include={"round", "state", *TRIAL_FIGURES})
-            if trial.cause:
-                row["cause"] = trial.cause.message
+            row = shared | _trial_cells(trial, stored_variants[variant.name])
             yield {column: row.get(column) for column in COLUMNS}
 
 
@@ -79,20 +95,40 @@ def _shared_cells(result: RunResult, variant: VariantResult, stored: Variant) ->
         "run": result.run,
         "recipe": result.recipe,
         "created": datetime.fromtimestamp(result.created, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "run_state": result.state,
         "variant": variant.name,
+        "caveats": [caveat.model_dump() for caveat in caveats_of(variant)],
+        "compare_by": stored.settings.compare_by,
+        "better": stored.settings.compared_metric.better,
         "framework": variant_framework(stored),
         **variant.model_dump(mode="json", include={"settings", "accelerator", "chips", "image", "flags"}),
         **stored.settings.model_dump(include={"trainer", "model", "slices"}),
     }
     comparison = variant.vs_baseline
     if comparison:
-        cells |= comparison.model_dump(include={"baseline", "ratio", "verdict"})
+        cells |= comparison.model_dump(include={"baseline", "ratio", "verdict", "hint", "loss_departs"})
         cells["ci95_low"], cells["ci95_high"] = comparison.ci95
+    for ranked in result.ranking:
+        if ranked.variant == variant.name:
+            cells |= ranked.model_dump(include={"ratio_to_best", "could_be_best"})
     return cells
 
 
+def _trial_cells(trial: Summary, stored: Variant) -> dict[str, Any]:
+    cells = trial.model_dump(include={*TRIAL_FIGURES, "round", "mean_step_time_s", "metrics"})
+    cells["units"] = {name: stored.settings.metric_info(name).unit for name in trial.metrics}
+    cells["earlier_tries"] = [_outcome_cells(earlier) for earlier in trial.earlier_tries]
+    return cells | _outcome_cells(trial)
+
+
+def _outcome_cells(trial: Summary) -> dict[str, Any]:
+    if trial.cause is None:
+        return {"state": trial.state, "cause": None, "cause_kind": None}
+    return {"state": trial.state, "cause": trial.cause.message, "cause_kind": trial.cause.kind}
+
+
 def _csv_cell(value: Any) -> Any:
-    if isinstance(value, dict):
+    if isinstance(value, dict | list):
         value = json.dumps(value, ensure_ascii=False)
     if not isinstance(value, str):
         return value

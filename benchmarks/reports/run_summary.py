@@ -5,15 +5,17 @@ The names and types are those of benchmarks/benchmark_db_writer/schema in AI-Hyp
 
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from benchmarks.runs.read import RunState
+from benchmarks.reports.caveats import caveats_of
+from benchmarks.runs.read import result_of
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import RunRecord, Summary
 from benchmarks.store.runs import StoredRun
 from benchmarks.trainers.registry import trainer_of
+from benchmarks.verdicts.caveats import Caveat
 
 _NAMES_BY_TYPE = {
     "STRING": """run_id experiment_id model_id software_id run_source run_type run_release_status update_person_ldap
@@ -27,7 +29,18 @@ _NAMES_BY_TYPE = {
     "BOOL": "result_success is_run_externally_visible",
     "TIMESTAMP": "start_time end_time update_timestamp",
 }
-_OTHER_METRICS = {"state", "round", "restarts", "preemptions", "goodput", "loss", "time_to_first_step_s"}
+_OTHER_METRICS = {
+    "state",
+    "round",
+    "retry",
+    "restarts",
+    "preemptions",
+    "goodput",
+    "loss",
+    "time_to_first_step_s",
+    "mean_step_time_s",
+    "metrics",
+}
 
 Row = dict[str, Any]
 
@@ -44,15 +57,40 @@ COLUMNS = _types_by_name()
 
 
 def rows_of(run: StoredRun) -> Iterator[Row]:
-    """Yield a row for each finished trial. Stored variants only refer to secrets, so no row can hold one."""
-    for side in RunState(run).sides().values():
-        for trial in side.trials:
-            yield {
-                **_identity(run.record, side.variant, trial),
-                **_hardware(side.variant),
-                **_configs(side.variant, trial),
-                **_metrics(side.variant, trial),
-            }
+    """Yield a row for each finished try of a trial. Stored variants only refer to secrets, so no row can hold one."""
+    result = result_of(run)
+    stored_variants = run.variants()
+    for variant in result.variants:
+        for trial in variant.trials:
+            for each_try in (*trial.earlier_tries, trial):
+                if each_try.is_finished:
+                    yield _row(run.record, stored_variants[variant.name], each_try, caveats_of(variant))
+
+
+def _row(record: RunRecord, variant: Variant, trial: Summary, caveats: Sequence[Caveat]) -> Row:
+    return {
+        **_identity(record, variant, trial),
+        **_hardware(variant),
+        **_configs(variant, trial),
+        **_metrics(variant, trial),
+        "metrics_other": _other_metrics(variant, trial, caveats),
+        "logs_comments": _comments(variant, caveats),
+    }
+
+
+def _other_metrics(variant: Variant, trial: Summary, caveats: Sequence[Caveat]) -> str:
+    """Return as JSON what MaxText's table has no column for."""
+    others = trial.model_dump(mode="json", include=_OTHER_METRICS)
+    others["units"] = {name: variant.settings.metric_info(name).unit for name in trial.metrics}
+    others["caveats"] = [caveat.model_dump() for caveat in caveats]
+    return json.dumps(others)
+
+
+def _comments(variant: Variant, caveats: Sequence[Caveat]) -> str | None:
+    sentences = [caveat.message for caveat in caveats]
+    if variant.stand_in:
+        sentences.insert(0, "A stand-in: it is not Pathways.")
+    return " ".join(sentences) or None
 
 
 def _identity(record: RunRecord, variant: Variant, trial: Summary) -> Row:
@@ -81,7 +119,6 @@ def _identity(record: RunRecord, variant: Variant, trial: Summary) -> Row:
         "workload_type": "training",
         "cluster_name": settings.cluster.name or record.context,
         "logs_artifact_directory": settings.output_dir,
-        "logs_comments": "A stand-in: it is not Pathways." if variant.stand_in else None,
         "update_timestamp": datetime.now(UTC).isoformat(),
     }
 
@@ -140,7 +177,6 @@ def _metrics(variant: Variant, trial: Summary) -> Row:
         **outcome,
         "metrics_num_steps": trial.steps,
         "metrics_e2e_time": trial.elapsed_s or None,
-        "metrics_other": trial.model_dump_json(include=_OTHER_METRICS),
         "start_time": _timestamp(trial.started),
         "end_time": _timestamp(trial.ended),
     }

@@ -6,24 +6,26 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from benchmarks.measure.outcomes import begun_trials
-from benchmarks.planning.matrix import cell_name, label
+from benchmarks.planning.matrix import label
 from benchmarks.reports import charts
 from benchmarks.reports.blocks import Block, Chart, Column, Row, Table, code, number
+from benchmarks.reports.metrics import label_tables
 from benchmarks.reports.sentences import difference_text, percent, percent_interval, value_text
 from benchmarks.reports.tables import (
-    CHANGE,
+    CAVEATS,
     INTERVAL,
-    STEP_TIME,
-    TOKENS,
     VARIANT,
     VERDICT,
+    caveats_cell,
+    change_column,
     estimates_table,
+    legend,
     variants_with_changes,
 )
 from benchmarks.runs.result import RunResult, VariantResult
+from benchmarks.spec.keys.metrics import MetricInfo
 from benchmarks.spec.variant import Variant
 from benchmarks.store.runs import StoredRun
-from benchmarks.text import figure
 from benchmarks.verdicts.trends import Trend
 
 if TYPE_CHECKING:
@@ -41,10 +43,15 @@ def results(result: RunResult, margin: float) -> Iterator[Block]:
     for variant in result.variants:
         comparison = variant.vs_baseline
         if comparison and comparison.ratio:
-            ratios.append(charts.Ratio(variant.name, comparison.ratio, comparison.ci95, comparison.verdict))
+            ratio = charts.Ratio(
+                variant.name, comparison.ratio, comparison.ci95, comparison.verdict, bool(comparison.caveats)
+            )
+            ratios.append(ratio)
     if ratios and not result.effects:  # The part on the effects has the same chart.
-        yield _ratio_chart(ratios, margin)
-    yield variants_with_changes(result.variants)
+        yield _ratio_chart(ratios, margin, result.metric)
+    yield variants_with_changes(result.variants, result.metric)
+    yield from legend(result.variants, result.metric, has_ratios=False)
+    yield from label_tables(result.variants)
     estimates = estimates_table(result.variants)
     if estimates.rows:
         yield estimates
@@ -56,112 +63,65 @@ def effects(result: RunResult, margin: float) -> Iterator[Block]:
     has_several_baselines = len({effect.baseline for effect in result.effects}) > 1
     ratios = []
     rows: list[Row] = []
+    caveats = {variant.name: caveats_cell(variant) for variant in result.variants}
     for effect in result.effects:
         if effect.ratio:
-            ratios.append(charts.Ratio(effect.variant, effect.ratio, effect.ci95, effect.verdict))
+            has_caveats = bool(caveats[effect.variant])
+            ratios.append(charts.Ratio(effect.variant, effect.ratio, effect.ci95, effect.verdict, has_caveats))
         rows.append(
             {
                 code("without"): effect.left_out,
                 Column("from"): effect.baseline if has_several_baselines else None,
-                CHANGE: percent(effect.ratio),
-                INTERVAL: percent_interval(*effect.ci95),
+                change_column(result.metric): percent(effect.ratio, result.metric),
+                INTERVAL: percent_interval(effect.ci95, result.metric),
                 VERDICT: effect.outcome,
+                CAVEATS: caveats[effect.variant],
                 Column("note"): ", ".join(effect.cautions),
             }
         )
     if ratios:
-        yield _ratio_chart(ratios, margin)
+        yield _ratio_chart(ratios, margin, result.metric)
     if rows:
         yield Table.of(rows)
 
 
-def _ratio_chart(ratios: Sequence[charts.Ratio], margin: float) -> Chart:
+def _ratio_chart(ratios: Sequence[charts.Ratio], margin: float, metric: MetricInfo) -> Chart:
     caption = (
         f"Bars are 95% intervals, corrected for the number of comparisons. The band is the ±{margin * 100:g}% margin."
     )
     if len(ratios) > _MOST_RATIOS:
         ratios = sorted(ratios, key=lambda row: -abs(row.ratio - 1))[:_MOST_RATIOS]
         caption += f" The {_MOST_RATIOS} largest differences are drawn."
-    return Chart(caption, partial(charts.ratios, rows=ratios, margin=margin))
+    if any(row.has_caveats for row in ratios):
+        caption += " A verdict with a star has caveats."
+    return Chart(caption, partial(charts.ratios, rows=ratios, margin=margin, metric=metric))
 
 
 def traces(run: StoredRun, result: RunResult) -> Iterator[Block]:
     """Yield the chart of the time that each step took."""
-    names = []
-    for variant in result.variants:
-        if any(trial.steps for trial in variant.trials):
-            names.append(variant.name)
-    if not names:
+    with_steps = [variant for variant in result.variants if any(trial.steps for trial in variant.trials)]
+    if not with_steps:
         return
     caption = "A line for each trial; a triangle is above the scale. Where steps are many, a band holds them all."
     most_trials = max(len(variant.trials) for variant in result.variants)
-    if len(names) > _MOST_PANELS or most_trials > _MOST_TRACES_IN_A_PANEL:
+    if len(with_steps) > _MOST_PANELS or most_trials > _MOST_TRACES_IN_A_PANEL:
         caption += f" At most {_MOST_PANELS} variants and {_MOST_TRACES_IN_A_PANEL} trials of each are drawn."
-    key = {"timed steps": charts.BLUE, "warm-up and profiled steps, which are left out": charts.AMBER}
-    yield Chart(caption, partial(_draw_traces, run=run, names=names[:_MOST_PANELS]), key)
+    key = {"timed steps": charts.BLUE, "steps left out: warm-up, ramp-up, profiled or on fewer slices": charts.AMBER}
+    yield Chart(caption, partial(_draw_traces, run=run, variants=with_steps[:_MOST_PANELS]), key)
 
 
-def _draw_traces(figure: "Figure", run: StoredRun, names: Sequence[str]) -> None:
+def _draw_traces(figure: "Figure", run: StoredRun, variants: Sequence[VariantResult]) -> None:
     from benchmarks.reports.traces import Trace  # It needs NumPy, which only a drawn chart should load.
 
-    by_variant: dict[str, list[Trace]] = {name: [] for name in names}
-    for (name, _), trial in sorted(begun_trials(run, run.variants()).items()):
-        if name in by_variant and len(by_variant[name]) < _MOST_TRACES_IN_A_PANEL:
-            by_variant[name].append(Trace.read(trial.variant, run.trial(trial.id)))
+    begun = begun_trials(run, run.variants())
+    by_variant: dict[str, list[Trace]] = {}
+    for variant in variants:
+        by_variant[variant.name] = []
+        with_steps = [summary for summary in variant.trials if summary.steps]
+        for summary in with_steps[:_MOST_TRACES_IN_A_PANEL]:
+            trial = begun[variant.name, summary.round]
+            by_variant[variant.name].append(Trace.read(trial.variant, run.trial(trial.id), summary))
     charts.traces(figure, by_variant)
-
-
-def scaling(result: RunResult) -> Iterator[Block]:
-    """Yield the throughput of each chip along the axis `slices`, or the step time where tokens are unknown."""
-    series = _series_along_slices(result)
-    if not series:
-        return
-    variants: list[VariantResult] = []
-    for by_slices in series.values():
-        variants.extend(by_slices.values())
-    has_tokens = all(variant.tokens_per_s_per_chip for variant in variants)
-    column = TOKENS if has_tokens else STEP_TIME
-
-    lines = []
-    rows: list[Row] = []
-    for name, by_slices in series.items():
-        line: dict[int, float] = {}
-        for slices, variant in by_slices.items():
-            value = variant.tokens_per_s_per_chip if has_tokens else variant.step_time_s
-            assert value
-            line[slices] = value
-            at_fewest_slices = line[min(line)]
-            rows.append(
-                {
-                    Column(""): name,
-                    number("slices"): str(slices),
-                    number("chips"): f"{variant.chips:,}",
-                    column: figure(value),
-                    number("efficiency"): f"{value / at_fewest_slices:.1%}" if has_tokens else None,
-                }
-            )
-        lines.append(line)
-
-    caption = "A level line is perfect scaling." if has_tokens else "Tokens are unknown, so efficiency is too."
-    key = dict(zip(series, charts.SERIES, strict=False))
-    unit = column.header.replace("\n", " ")
-    yield Chart(caption, partial(charts.scaling, lines=lines[: len(key)], unit=unit), key)
-    yield Table.of(rows)
-
-
-def _series_along_slices(result: RunResult) -> dict[str, dict[int, VariantResult]]:
-    """Return each group of two or more measured variants that differ only in their slices, in rising order."""
-    groups: defaultdict[str, dict[int, VariantResult]] = defaultdict(dict)
-    for variant in result.variants:
-        other_axes = dict(variant.settings)
-        slices = other_axes.pop("slices", None)
-        if not (isinstance(slices, int) and variant.step_time_s):
-            continue
-        name = cell_name(other_axes) or result.recipe
-        if variant.stand_in:
-            name += " (stand-in)"
-        groups[name][slices] = variant
-    return {name: dict(sorted(group.items())) for name, group in groups.items() if len(group) > 1}
 
 
 def differences(result: RunResult, variants: Mapping[str, Variant]) -> Iterator[Block]:
@@ -219,7 +179,7 @@ def history(all_trends: Mapping[str, Trend], result: RunResult) -> Iterator[Bloc
     if not trends:
         return
     trends.sort(key=lambda trend: len(trend.levels) == 1)  # Those with a shift come first.
-    caption = "Chip time for the same work in each run up to this one, against the first level. Dates are in UTC."
+    caption = f"The {result.metric.words} in each run up to this one, against the first level. Dates are in UTC."
     key = {"a run": charts.BLUE, "a level": charts.INK}
     yield Chart(caption, partial(charts.history, trends=trends[:_MOST_PANELS]), key)
 
@@ -231,7 +191,7 @@ def history(all_trends: Mapping[str, Trend], result: RunResult) -> Iterator[Bloc
                 {
                     Column("run", "unbroken"): point.run,
                     VARIANT: point.variant if len(names) > 1 else None,
-                    number("shift"): percent(point.ratio),
+                    number("shift"): percent(point.ratio, trend.rule.metric),
                     code("what differed"): "\n".join(changes) or "nothing that is recorded",
                 }
             )

@@ -1,49 +1,111 @@
-"""This module puts a comparison into words."""
+"""This module puts a comparison into words, for the terminal, the reports and JUnit."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any
 
 from benchmarks.reports.blocks import Note
+from benchmarks.spec.keys.metrics import CHIP_TIME, MetricInfo
+from benchmarks.verdicts.caveats import Caveat
 from benchmarks.verdicts.compare import Comparison, Difference
 from benchmarks.verdicts.intervals import UNBOUNDED_RATIO
 
 _MOST_DIFFERENCES = 12
+_MOST_NAMES = 5
+_WORDS_FOR_ANY_METRIC = {"faster": "better", "slower": "worse"}
+
+
+def is_chip_time(metric: MetricInfo) -> bool:
+    return metric.name == CHIP_TIME.name
 
 
 def verdict_sentence(name: str, comparison: Comparison) -> str:
     """Return a sentence that gives a variant's verdict and can stand alone."""
-    baseline = comparison.baseline
-    if comparison.ratio is None:
-        return f"{name} cannot be compared with {baseline}."
-    if comparison.verdict == "inconclusive":
-        return f"The trials cannot tell whether {name} is faster or slower than {baseline}."
-    if comparison.verdict == "same":
-        sentence = f"{name} is as fast as {baseline}"
-    else:
-        direction = "more" if comparison.ratio > 1 else "less"
-        change = f"{abs(comparison.ratio - 1):.1%} {direction} chip time for the same work"
-        sentence = f"{name} is {comparison.verdict} than {baseline}: {change}"
+    sentence = _claim(name, comparison)
     if comparison.loss_departs:
         sentence += ", but its loss departs from the baseline's"
-    return f"{sentence}."
+    return with_caveats(f"{sentence}.", comparison.caveats)
+
+
+def _claim(name: str, comparison: Comparison) -> str:
+    baseline = comparison.baseline
+    metric = comparison.metric
+    if comparison.ratio is None:
+        return f"{name} cannot be compared with {baseline}"
+    if comparison.verdict == "same":
+        return f"{name} is {the_same_as(baseline, metric)}"
+    if comparison.verdict == "inconclusive":
+        if is_chip_time(metric):
+            return f"The trials cannot tell whether {name} is faster or slower than {baseline}"
+        return f"The trials cannot tell whether {name} is better or worse than {baseline} in {metric.words}"
+
+    verdict: str = comparison.verdict
+    if not is_chip_time(metric):
+        verdict = _WORDS_FOR_ANY_METRIC[verdict]
+    change = metric.change(comparison.ratio)
+    direction = "more" if change > 0 else "less"
+    return f"{name} is {verdict} than {baseline}: {abs(change):.1%} {direction} {metric.words}"
+
+
+def the_same_as(baseline: str, metric: MetricInfo) -> str:
+    """Return the words for the verdict `same`."""
+    if is_chip_time(metric):
+        return f"as fast as {baseline}"
+    return f"the same as {baseline} in {metric.words}"
 
 
 def comparison_note(name: str, comparison: Comparison, axes: Container[str] = ()) -> Note:
     """Return a variant's verdict with all that differs from its baseline. Its name already shows the `axes`."""
     text = f"{name} against {comparison.baseline}"
     if comparison.ratio:
-        text += f": {comparison.ratio - 1:+.1%} chip time for the same work"
+        text += f": {comparison.metric.change_text(comparison.ratio)}"
     details = []
     if comparison.hint:
         details.append(comparison.hint)
-    if comparison.loss_departs:
+    if comparison.loss_departs and "loss_departs" not in kinds_of(comparison.caveats):
         details.append("Its loss departs from the baseline's, so the two may not compute the same thing.")
     differences = [difference for difference in comparison.differences if difference.what not in axes]
     for difference in differences[:_MOST_DIFFERENCES]:
         details.append(f"differs in {difference_text(difference)}")
     if len(differences) > _MOST_DIFFERENCES:
         details.append(f"and in {len(differences) - _MOST_DIFFERENCES} more ways, which --json lists")
-    return Note(f"{text}, {comparison.verdict}.", details)
+    return Note(with_caveats(f"{text}, {comparison.verdict}.", comparison.caveats), details)
+
+
+def with_caveats(sentence: str, caveats: Iterable[Caveat]) -> str:
+    """Return the sentence with the kinds of its caveats, so that it is never quoted without them."""
+    mark = caveats_mark(caveats)
+    return f"{sentence.removesuffix('.')}{mark}." if mark else sentence
+
+
+def caveats_mark(caveats: Iterable[Caveat]) -> str:
+    """Return text such as ` (caveat: restarts)`, which is empty if there are none."""
+    kinds = kinds_of(caveats)
+    if not kinds:
+        return ""
+    heading = "caveat" if len(kinds) == 1 else "caveats"
+    return f" ({heading}: {', '.join(kinds)})"
+
+
+def kinds_of(caveats: Iterable[Caveat]) -> list[str]:
+    """Return each kind once, in order."""
+    return list(dict.fromkeys(caveat.kind for caveat in caveats))
+
+
+def how_to_read(metric: MetricInfo, has_ratios: bool) -> Iterator[str]:
+    """Yield the sentences that explain verdicts on another metric than chip time."""
+    if is_chip_time(metric):
+        return
+    yield f'Verdicts go by {metric.words}, where {metric.better} is better. "faster" means better, and "slower" worse.'
+    if has_ratios and metric.better == "higher":
+        yield "A ratio is the baseline's figure over the variant's, so above 1 is worse."
+
+
+def some_names(names: Sequence[str]) -> str:
+    """Return the first few names, and the number of the others. A name may have commas in it."""
+    text = "; ".join(names[:_MOST_NAMES])
+    if len(names) > _MOST_NAMES:
+        text += f" and {len(names) - _MOST_NAMES} more"
+    return text
 
 
 def difference_text(difference: Difference, show: Callable[[Any], str] = str) -> str:
@@ -56,17 +118,20 @@ def value_text(value: object, show: Callable[[Any], str] = str) -> str:
     return "(none)" if value is None else show(value)
 
 
-def percent(ratio: float | None) -> str | None:
-    """Return a ratio as a change, such as `+2.0%`."""
+def percent(ratio: float | None, metric: MetricInfo) -> str | None:
+    """Return a ratio of costs as the change in the metric itself, such as `+2.0%`."""
     if ratio is None:
         return None
-    if ratio >= UNBOUNDED_RATIO:
+    change = metric.change(ratio)
+    if change + 1 >= UNBOUNDED_RATIO:
         return "any"
-    return f"{ratio - 1:+.1%}"
+    return f"{change:+.1%}"
 
 
-def percent_interval(low: float | None, high: float | None) -> str | None:
-    """Return an interval of ratios as changes, if it is known."""
-    if low and high:
-        return f"{percent(low)} to {percent(high)}"
-    return None
+def percent_interval(ci95: tuple[float | None, float | None], metric: MetricInfo) -> str | None:
+    """Return an interval of ratios as changes in the metric, if it is known."""
+    low, high = ci95
+    if not (low and high):
+        return None
+    first, last = sorted((low, high), key=metric.change)
+    return f"{percent(first, metric)} to {percent(last, metric)}"

@@ -1,13 +1,18 @@
 """This module chooses the blocks that `run`, `show` and `compare` print. None of them is a chart."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from benchmarks.reports.blocks import Block, Note, Notes
-from benchmarks.reports.failures import trouble_by_trial
-from benchmarks.reports.sentences import comparison_note
-from benchmarks.reports.tables import estimates_table, run_comparison_table, variants_with_ratios
-from benchmarks.runs.result import RunResult
+from benchmarks.reports.caveats import answer_lines, caveat_lines, doubted_variants
+from benchmarks.reports.failures import trouble
+from benchmarks.reports.metrics import label_tables
+from benchmarks.reports.ranking import has_ranking_to_show, ranking_sentence, ranking_table
+from benchmarks.reports.sentences import comparison_note, some_names
+from benchmarks.reports.tables import estimates_table, legend, run_comparison_table, variants_with_ratios
+from benchmarks.runs.result import RunResult, VariantResult
 
 if TYPE_CHECKING:
     from benchmarks.runs.compare_runs import RunComparison
@@ -17,21 +22,44 @@ def result_blocks(result: RunResult) -> Iterator[Block]:
     """Yield the blocks of a run's result. Some of them may be empty."""
     yield f"Run {result.run}: {result.state}"
     if any(variant.trials for variant in result.variants):
-        yield variants_with_ratios(result.variants)
+        yield variants_with_ratios(result.variants, result.metric)
+        yield Notes.of(legend(result.variants, result.metric, has_ratios=True))
+    yield from label_tables(result.variants)
     yield estimates_table([variant for variant in result.variants if variant.step_time_s])
-    yield Notes([Note(line) for line in result.answer])
-    for variant in result.variants:
-        if variant.vs_baseline:
-            yield Notes([comparison_note(variant.name, variant.vs_baseline, axes=variant.settings)])
-    for variant in result.variants:
-        yield trouble_by_trial(variant)
-    yield Notes([Note(text) for text in result.notes])
+    yield Notes.of(answer_lines(result))
+    yield _verdicts(result.variants, names_show_axes=True)
+    yield Notes.of(caveat_lines(doubted_variants(result)))
+    yield from ranking_table(result)
+    if has_ranking_to_show(result):
+        yield ranking_sentence(result)
+    yield from trouble(result)
+    yield Notes.of(result.notes)
 
 
 def run_comparison_blocks(result: "RunComparison") -> Iterator[Block]:
     """Yield the blocks of a comparison between two runs."""
+    metric = next(variant.vs_baseline.metric for variant in result.variants if variant.vs_baseline)
     yield f"Run {result.run} against {result.baseline_run}"
-    yield run_comparison_table(result.variants)
-    for variant in result.variants:
+    yield run_comparison_table(result.variants, metric)
+    yield Notes.of(legend(result.variants, metric, has_ratios=True))
+    yield from label_tables(result.variants)
+    yield _verdicts(result.variants, names_show_axes=False)
+    yield Notes.of(caveat_lines(result.variants))
+
+
+def _verdicts(variants: Sequence[VariantResult], names_show_axes: bool) -> Notes:
+    """Return a note on each verdict. A hint that several share is given once, after them all."""
+    names_by_hint: defaultdict[str, list[str]] = defaultdict(list)
+    for variant in variants:
+        if variant.vs_baseline and variant.vs_baseline.hint:
+            names_by_hint[variant.vs_baseline.hint].append(variant.name)
+    shared_hints = [hint for hint, names in names_by_hint.items() if len(names) > 1]
+    notes = []
+    for variant in variants:
         if variant.vs_baseline:
-            yield Notes([comparison_note(variant.name, variant.vs_baseline)])
+            axes = variant.settings if names_show_axes else {}
+            note = comparison_note(variant.name, variant.vs_baseline, axes)
+            notes.append(replace(note, details=[detail for detail in note.details if detail not in shared_hints]))
+    for hint in shared_hints:
+        notes.append(Note(f"For {some_names(names_by_hint[hint])}: {hint}"))
+    return Notes(notes)

@@ -1,66 +1,103 @@
 """This module builds the tables of the variants' figures and verdicts, for every format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from benchmarks.reports.blocks import Column, Row, Table, number
-from benchmarks.reports.sentences import percent, percent_interval
+from benchmarks.reports.caveats import caveats_of, has_succeeded
+from benchmarks.reports.failures import failed_tries_before
+from benchmarks.reports.metrics import has_labels, metric_rows
+from benchmarks.reports.sentences import how_to_read, is_chip_time, kinds_of, percent, percent_interval
 from benchmarks.runs.result import VariantResult
+from benchmarks.spec.keys.metrics import MetricInfo
+from benchmarks.store.records import Summary
 from benchmarks.text import figure
 from benchmarks.verdicts.compare import Comparison
 from benchmarks.verdicts.intervals import UNBOUNDED_RATIO
 
 VARIANT = Column("variant")
-STEP_TIME = number("step (s)")
+MEDIAN_STEP_TIME = number("median\nstep (s)")
+MEAN_STEP_TIME = number("mean\nstep (s)")
 TOKENS = number("tokens/s\n/chip")
-CHANGE = number("change")
+_RATIO = number("ratio")
 INTERVAL = Column("95% interval", "unbroken")
 VERDICT = Column("verdict", "verdict")
+CAVEATS = Column("caveats")
+_GAP_WORTH_SHOWING = 0.01
 
 
-def variants_with_ratios(variants: Sequence[VariantResult]) -> Table:
+def change_column(metric: MetricInfo) -> Column:
+    return number("change" if is_chip_time(metric) else f"change in\n{metric.name}")
+
+
+def mean_tells_more(figures: VariantResult | Summary) -> bool:
+    """Return whether the mean step time is far enough from the median to be shown beside it."""
+    if not (figures.mean_step_time_s and figures.step_time_s):
+        return False
+    return abs(figures.mean_step_time_s / figures.step_time_s - 1) >= _GAP_WORTH_SHOWING
+
+
+def caveats_cell(variant: VariantResult) -> str:
+    """Return the kinds of the variant's caveats. One that never succeeded has no figures to doubt."""
+    if not has_succeeded(variant):
+        return ""
+    return ", ".join(kinds_of(caveats_of(variant)))
+
+
+def variants_with_ratios(variants: Sequence[VariantResult], metric: MetricInfo) -> Table:
     """Return a row for each variant, with its figures and its ratio to its baseline."""
-    rows = []
-    for variant in variants:
-        row = _figure_cells(variant) | _ratio_cells(variant.vs_baseline)
+    rows = _figure_rows(variants, metric)
+    for variant, row in zip(variants, rows, strict=True):
+        row |= _ratio_cells(variant.vs_baseline)
         row[VERDICT] = _verdict(variant)
-        rows.append(row)
-    return Table.of(rows)
+        row[CAVEATS] = caveats_cell(variant)
+    return Table.of(rows, second_half=_RATIO)
 
 
-def variants_with_changes(variants: Sequence[VariantResult]) -> Table:
+def variants_with_changes(variants: Sequence[VariantResult], metric: MetricInfo) -> Table:
     """Return the same rows for a report, whose sentences and charts give each ratio as a change in percent."""
     baselines = {variant.vs_baseline.baseline for variant in variants if variant.vs_baseline}
-    rows = []
-    for variant in variants:
+    rows = _figure_rows(variants, metric)
+    for variant, row in zip(variants, rows, strict=True):
         comparison = variant.vs_baseline
-        row = _figure_cells(variant)
-        row[CHANGE] = percent(comparison.ratio) if comparison else None
-        row[INTERVAL] = percent_interval(*comparison.ci95) if comparison else None
+        row[change_column(metric)] = percent(comparison.ratio, comparison.metric) if comparison else None
+        row[INTERVAL] = percent_interval(comparison.ci95, comparison.metric) if comparison else None
         row[VERDICT] = _verdict(variant)
         if row[VERDICT] is None and variant.name in baselines:
             row[VERDICT] = "baseline"
+        row[CAVEATS] = caveats_cell(variant)
         if comparison and len(baselines) > 1:
             row[Column("against")] = comparison.baseline
-        rows.append(row)
     return Table.of(rows)
 
 
-def run_comparison_table(variants: Sequence[VariantResult]) -> Table:
+def run_comparison_table(variants: Sequence[VariantResult], metric: MetricInfo) -> Table:
     """Return a row for each variant that has a counterpart in another run."""
     rows = []
-    for variant in variants:
+    for variant, measures in zip(variants, _measure_rows(variants, metric), strict=True):
         comparison = variant.vs_baseline
         if comparison:
             rows.append(
                 {
                     VARIANT: variant.name,
                     Column("baseline"): comparison.baseline,
-                    STEP_TIME: figure(variant.step_time_s),
+                    **measures,
                     **_ratio_cells(comparison),
                     VERDICT: comparison.verdict,
+                    CAVEATS: caveats_cell(variant),
                 }
             )
-    return Table.of(rows)
+    return Table.of(rows, second_half=_RATIO)
+
+
+def legend(variants: Sequence[VariantResult], metric: MetricInfo, has_ratios: bool) -> Iterator[str]:
+    """Yield the sentences that a reader of the variants' table needs, if there are any."""
+    has_verdicts = any(variant.vs_baseline and variant.vs_baseline.ratio for variant in variants)
+    if has_verdicts:
+        yield from how_to_read(metric, has_ratios)
+    if has_labels(metric.name, variants):
+        yield f"The figure for {metric.name} is the geometric mean over its labels."
+    if is_chip_time(metric) and any(map(mean_tells_more, variants)):
+        yield "The mean step counts stalls, saves and slow steps, which the median hides. Verdicts go by the mean."
 
 
 def estimates_table(variants: Sequence[VariantResult]) -> Table:
@@ -73,7 +110,7 @@ def estimates_table(variants: Sequence[VariantResult]) -> Table:
         rows.append(
             {
                 VARIANT: variant.name,
-                STEP_TIME: figure(variant.step_time_s),
+                MEDIAN_STEP_TIME: figure(variant.step_time_s),
                 number("expected (s)"): figure(variant.expected_step_time_s, 3),
                 number("range (s)"): " to ".join(range_ends),
                 number("measured\n/expected"): _quotient(variant.step_time_s, variant.expected_step_time_s),
@@ -84,16 +121,43 @@ def estimates_table(variants: Sequence[VariantResult]) -> Table:
     return Table.of(rows)
 
 
-def _figure_cells(variant: VariantResult) -> Row:
-    return {
-        VARIANT: variant.name,
-        number("trials"): f"{_succeeded(variant)}/{len(variant.trials)}",
-        STEP_TIME: figure(variant.step_time_s),
-        TOKENS: figure(variant.tokens_per_s_per_chip),
-        number("TFLOP/s\n/chip"): figure(variant.tflops_per_chip, 3),
-        number("MFU"): f"{variant.mfu:.1%}" if variant.mfu else None,
-        number("first\nstep (s)"): figure(variant.time_to_first_step_s, 2),
-    }
+def _figure_rows(variants: Sequence[VariantResult], metric: MetricInfo) -> list[Row]:
+    rows = []
+    for variant, measures in zip(variants, _measure_rows(variants, metric), strict=True):
+        failed_before = sum(len(failed_tries_before(trial)) for trial in variant.trials)
+        rows.append(
+            {
+                VARIANT: variant.name,
+                number("trials"): f"{_succeeded(variant)}/{len(variant.trials)}",
+                number("earlier\nfailures"): str(failed_before) if failed_before else None,
+                **measures,
+                TOKENS: figure(variant.tokens_per_s_per_chip),
+                number("TFLOP/s\n/chip"): figure(variant.tflops_per_chip, 3),
+                number("MFU"): f"{variant.mfu:.1%}" if variant.mfu else None,
+                number("to first\nstep (s)"): _time_to_first_step(variant),
+            }
+        )
+    return rows
+
+
+def _time_to_first_step(variant: VariantResult) -> str | None:
+    if "first_step" in variant.metrics:
+        return None  # It is the compared metric, which has a column of its own.
+    return figure(variant.time_to_first_step_s, 2)
+
+
+def _measure_rows(variants: Sequence[VariantResult], metric: MetricInfo) -> list[Row]:
+    """Return each variant's metrics and step times. All rows have the same columns, so that those keep their place."""
+    shows_mean = any(map(mean_tells_more, variants))
+    all_cells = metric_rows(variants, metric)
+    empty_cells: Row = dict.fromkeys(Table.of(all_cells).columns)
+    rows = []
+    for variant, cells in zip(variants, all_cells, strict=True):
+        row = empty_cells | cells
+        row[MEDIAN_STEP_TIME] = figure(variant.step_time_s)
+        row[MEAN_STEP_TIME] = figure(variant.mean_step_time_s) if shows_mean else None
+        rows.append(row)
+    return rows
 
 
 def _ratio_cells(comparison: Comparison | None) -> Row:
@@ -103,9 +167,10 @@ def _ratio_cells(comparison: Comparison | None) -> Row:
         ratio = figure(comparison.ratio)
         low, high = comparison.ci95
         if low and high:
+            lower_bound = figure(low) if low > 1 / UNBOUNDED_RATIO else "0"
             upper_bound = figure(high) if high < UNBOUNDED_RATIO else "any"
-            bounds = f"{figure(low)} to {upper_bound}"
-    return {number("ratio"): ratio, INTERVAL: bounds}
+            bounds = f"{lower_bound} to {upper_bound}"
+    return {_RATIO: ratio, INTERVAL: bounds}
 
 
 def _verdict(variant: VariantResult) -> str | None:

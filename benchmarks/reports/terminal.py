@@ -1,6 +1,7 @@
 """This module draws blocks as text on standard output. It leaves out charts."""
 
 import json
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -74,7 +75,21 @@ def _note_lines(block: Notes) -> Iterator[str]:
 
 
 def _table_lines(table: Table) -> list[str]:
-    """A cell that is too wide for the terminal is folded, and never cut."""
+    if not sys.stdout.isatty():
+        return _drawn(table, _WIDTH_OF_A_PIPE)
+    if table.second_half is None:
+        return _drawn(table, None)
+    unfolded = _drawn(table, _WIDTH_OF_A_PIPE)
+    if max(len(click.unstyle(line)) for line in unfolded) <= shutil.get_terminal_size().columns:
+        return unfolded
+    lines = []
+    for half in table.halves():
+        lines += ["", *_drawn(half, None)]
+    return lines[1:]
+
+
+def _drawn(table: Table, width: int | None) -> list[str]:
+    """A cell that is too wide is folded, and never cut. With no width given, it is the terminal's."""
     import rich.box
     import rich.console
     import rich.table
@@ -83,11 +98,12 @@ def _table_lines(table: Table) -> list[str]:
     table = table.filled()
     drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for column in table.columns:
-        drawn.add_column(Text(column.header), justify="right" if column.kind == "number" else "left", overflow="fold")
+        header = Text(printable(column.header))  # It may hold a variant's name or a unit.
+        drawn.add_column(header, justify="right" if column.kind == "number" else "left", overflow="fold")
     for row in table.rows:
         cells = [printable(cell or "") for cell in row]
         drawn.add_row(*(Text(cell, style=_COLOUR_BY_CELL.get(cell, "")) for cell in cells))
-    console = rich.console.Console(width=None if sys.stdout.isatty() else _WIDTH_OF_A_PIPE)
+    console = rich.console.Console(width=width)
     with console.capture() as captured:
         console.print(drawn)
     return [line.rstrip() for line in captured.get().splitlines()]

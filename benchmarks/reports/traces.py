@@ -1,6 +1,6 @@
 """This module thins a trial's step times as it reads them, so that any number of steps takes the same memory."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
 from typing import Self
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.spec.variant import Variant
-from benchmarks.store.records import Steps
+from benchmarks.store.records import Steps, Summary
 from benchmarks.store.runs import StoredTrial
 from benchmarks.trainers.registry import trainer_of
 
@@ -37,7 +37,8 @@ class Bucket:
 
 
 class Trace:
-    def __init__(self, warmup_steps: int, untimed: Container[int] = ()) -> None:
+    def __init__(self, warmup_steps: int, untimed: Container[int] = (), settling_steps: int = 0) -> None:
+        """After `warmup_steps`, each attempt takes `settling_steps` more to settle. Untimed ones do not count there."""
         self.width = 1
         self.buckets: dict[int, Bucket] = {}
         """The timed steps, by their number divided by `width`."""
@@ -46,10 +47,16 @@ class Trace:
         self._warmup_steps = warmup_steps
         self._untimed_numbers = untimed
         self._seen_by_attempt = Counter[int]()
+        self._settling_left: defaultdict[int, int] = defaultdict(lambda: settling_steps)
+        self._first_numbers: dict[int, int] = {}
 
     @classmethod
-    def read(cls, variant: Variant, stored: StoredTrial) -> Self:
-        trace = cls(variant.settings.warmup_steps, trainer_of(variant).untimed_steps(variant))
+    def read(cls, variant: Variant, stored: StoredTrial, summary: Summary) -> Self:
+        warmup_steps = variant.settings.warmup_steps
+        settling_steps = 0
+        if summary.evidence:
+            settling_steps = max(summary.evidence.longest_warmup - warmup_steps, 0)
+        trace = cls(warmup_steps, trainer_of(variant).untimed_steps(variant), settling_steps)
         for chunk in filter(None, stored.chunks()):
             for steps in chunk.steps:
                 trace.add(steps)
@@ -58,11 +65,7 @@ class Trace:
     def add(self, steps: Steps) -> None:
         numbers = np.array(steps.step, dtype=float)
         seconds = np.array(steps.seconds, dtype=float)
-        warmup_left = self._warmup_steps - self._seen_by_attempt[steps.attempt]
-        self._seen_by_attempt[steps.attempt] += len(numbers)
-        is_untimed = np.arange(len(numbers)) < warmup_left
-        if self._untimed_numbers:
-            is_untimed |= np.array([number in self._untimed_numbers for number in steps.step], dtype=bool)
+        is_untimed = self._left_out(steps)
         is_usable = np.isfinite(seconds) & (seconds > 0)
 
         room = MOST_POINTS - len(self.untimed)
@@ -71,6 +74,23 @@ class Trace:
         is_timed = is_usable & ~is_untimed
         if is_timed.any():
             self._add_timed(numbers[is_timed], seconds[is_timed])
+
+    def _left_out(self, steps: Steps) -> NDArray[np.bool_]:
+        """Return whether each step is left out of the step time, as benchmarks.measure.timing decides it."""
+        warmup_left = self._warmup_steps - self._seen_by_attempt[steps.attempt]
+        self._seen_by_attempt[steps.attempt] += len(steps.step)
+        is_untimed = np.arange(len(steps.step)) < warmup_left
+        for rows in steps.untimed.values():
+            is_untimed[rows] = True
+        if self._untimed_numbers and steps.step:
+            # A trainer counts the steps that it profiles from where it resumed.
+            first_number = self._first_numbers.setdefault(steps.attempt, steps.step[0])
+            resumed_at = first_number if first_number > 1 else 0
+            is_untimed |= np.array([number - resumed_at in self._untimed_numbers for number in steps.step], dtype=bool)
+        settling = np.flatnonzero(~is_untimed)[: self._settling_left[steps.attempt]]
+        self._settling_left[steps.attempt] -= len(settling)
+        is_untimed[settling] = True
+        return is_untimed
 
     def _add_timed(self, numbers: NDArray[np.float64], seconds: NDArray[np.float64]) -> None:
         while len({*self.buckets, *np.unique(numbers // self.width).tolist()}) > MOST_POINTS:

@@ -42,7 +42,9 @@ def describe_start(run: StoredRun, next_trials: Sequence[Trial], most_left: int,
     """Return a sentence on how many trials are to come, and how many chips they hold at once."""
     record = run.record
     count = counted(most_left, "trial")
-    if strategy_for(record).adaptive:
+    if detached:
+        count = counted(len(next_trials), "trial")
+    elif strategy_for(record).adaptive or most_left > len(next_trials):
         count = f"up to {count}"
     if record.local:
         return f"Run {record.id}: {count} on this machine, one at a time."

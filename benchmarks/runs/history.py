@@ -1,30 +1,44 @@
-"""Follows a recipe's runs over time, and judges whether the latest is a regression. It reads only summaries."""
+"""Follows a recipe's runs over time, and judges whether the latest is a regression."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import sys
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from statistics import geometric_mean
 from typing import Any
-
-from pydantic import Field
 
 from benchmarks.errors import InputError
 from benchmarks.experiments import strategy_class
 from benchmarks.record import Record
+from benchmarks.runs.gate import Judgement, judge
+from benchmarks.runs.history_series import TrackedRun, series_by_variant
 from benchmarks.runs.listing import RunOverview
 from benchmarks.runs.read import RunState
 from benchmarks.runs.result import STAND_IN_NOTE
-from benchmarks.spec.variant import Variant
-from benchmarks.store.records import RunRecord, Summary
+from benchmarks.spec.keys.metrics import CHIP_TIME, MetricInfo
+from benchmarks.store.records import RunRecord
 from benchmarks.store.runs import Store, StoredRun
 from benchmarks.store.scan import scan
 from benchmarks.verdicts.change_points import LASTING
-from benchmarks.verdicts.trends import ChangePoint, Point, Trend
+from benchmarks.verdicts.points import Point
+from benchmarks.verdicts.sides import VariantTrials
+from benchmarks.verdicts.trends import STANDS_OUT, ChangePoint, Trend
 from xla_flags.spelling import did_you_mean
+
+_WHOLE_RUNS_KEPT = 32
 
 
 class MeasuredVariant(Record):
+    """Its figures are geometric means over the trials that succeeded."""
+
     name: str
-    step_time_s: float
+    step_time_s: float | None
+    """This and the mean are None if the trials have a metric and no steps."""
+    mean_step_time_s: float | None = None
+    metric: MetricInfo = CHIP_TIME
+    """What the variant's history goes by, which its latest run decides."""
+    value: float | None = None
+    """That metric in this run, in its unit. It is None if the run has no figure that can be compared."""
 
 
 class PastRun(RunOverview):
@@ -40,9 +54,9 @@ class HistoryResult(Record):
     """The oldest is first."""
     change_points: Sequence[ChangePoint]
     regressions: Sequence[str]
-    """A sentence for each variant of the latest run that is slower than it was, or that failed."""
+    """A sentence for each reason why the latest run fails the gate."""
     notes: Sequence[str]
-    ok: bool = Field(exclude=True)
+    ok: bool
     """The gate passes: there is no regression, and no run that cannot be read may be the latest."""
 
     def as_json(self) -> dict[str, Any]:
@@ -50,17 +64,11 @@ class HistoryResult(Record):
         return self.model_dump(mode="json")
 
 
-@dataclass(frozen=True)
-class _TrackedRun:
-    record: RunRecord
-    state: RunState
-    variant_names: set[str]
-    points: list[Point]
-    """One for each variant that has a trial that succeeded."""
-
-
 class History:
-    """The runs of one recipe, and the trend of each of its variants."""
+    """The runs of one recipe, and the trend of each of its variants.
+
+    It keeps only the figures of each run. The few runs that must be seen whole are read a second time.
+    """
 
     def __init__(self, store: Store, name: str, until: RunRecord | None = None) -> None:
         """With `until`, the history is as it was when that run was the latest."""
@@ -68,56 +76,40 @@ class History:
         self._until = until
         self._other_recipes: set[str] = set()
         self._store = store
+        self._sides_of = lru_cache(_WHOLE_RUNS_KEPT)(lambda run_id: self._state(store.open(run_id)).sides())
         scanned = scan(store, self._read)
         self._runs = scanned.found
         self._unreadable = scanned.unreadable
-        self._judged = _last_not_cancelled(self._runs)
         self.trends: dict[str, Trend] = {}
-        for variant_name, points in _series_by_variant(self._runs).items():
-            self.trends[variant_name] = Trend(points, self._runs[-1].record.margin)
+        self.judgement = Judgement()
+        if self._runs:
+            self._judge(self._runs[-1])
+
+    @property
+    def run_count(self) -> int:
+        return len(self._runs)
 
     @property
     def judged_run_id(self) -> str | None:
-        """The gate judges the last run that has a trial that ended without being cancelled."""
-        return self._judged.record.id if self._judged else None
+        """The gate judges the latest run, whatever became of it."""
+        return self._runs[-1].id if self._runs else None
 
-    @property
-    def can_accept(self) -> bool:
-        """Accepting the judged run passes the gate only if each of its variants was measured."""
-        if self._judged is None:
-            return False
-        return len(self._judged.points) == len(self._judged.variant_names)
-
-    def result(self) -> HistoryResult:
-        """Return all that the history shows. Raises InputError if the recipe has no run."""
+    def result(self, last: int | None = None) -> HistoryResult:
+        """Return all that the history shows, but list only the `last` runs. Raises InputError if there is no run."""
         if not self._runs:
             suggestion = did_you_mean(self.name, self._other_recipes)
             raise InputError(
                 f"There is no run of a recipe {self.name} in {self._store.place}.{suggestion} See `slicebench list`."
             )
-        regressions = self.regressions()
+        regressions = self.judgement.reasons
         return HistoryResult(
             recipe=self.name,
-            runs=[_past_run(run) for run in self._runs],
+            runs=self._past_runs(self._runs[-last:] if last else self._runs),
             change_points=self._change_points(),
             regressions=regressions,
             notes=self._notes(),
             ok=not regressions and self.why_gate_cannot_judge() is None,
         )
-
-    def regressions(self) -> list[str]:
-        """Return a sentence for each variant of the judged run that is slower than it was, or that failed."""
-        if self._judged is None:
-            return []
-        sentences = []
-        for name, side in self._judged.state.sides().items():
-            if side.measured:
-                sentence = self.trends[name].regression()
-                if sentence:
-                    sentences.append(sentence)
-            elif _any_not_cancelled(side.trials):
-                sentences.append(f"{name} has no trial that succeeded in the run {self._judged.record.id}.")
-        return sentences
 
     def why_gate_cannot_judge(self) -> str | None:
         """Return a message if a run that cannot be read may be a later run of this recipe than the judged one."""
@@ -126,7 +118,7 @@ class History:
             recipe, created = self._store.glance(run_id) or (self.name, math.inf)
             if recipe != self.name:
                 continue
-            if self._judged is None or created > self._judged.record.created:
+            if not self._runs or created > self._runs[-1].created:
                 return (
                     f"The gate cannot pass, since a run that cannot be read may be the latest of {self.name}. Upgrade "
                     "slicebench if a newer one wrote it, or else delete that run."
@@ -137,15 +129,47 @@ class History:
         """Return a sentence for each run that is left out because it cannot be read."""
         return [f"The run {run_id} is left out: {error}" for run_id, error in self._unreadable.items()]
 
+    def _judge(self, latest: TrackedRun) -> None:
+        state = self._state(self._store.open(latest.id))
+        record = state.run.record
+        for name, points in series_by_variant(self._runs).items():
+            self.trends[name] = Trend(points, record.margin, record.loss_tolerance, series=len(latest.variant_names))
+        self.judgement = judge(state, latest.state, self.trends)
+
+    def _past_runs(self, runs: Sequence[TrackedRun]) -> list[PastRun]:
+        variants: dict[tuple[str, str], MeasuredVariant] = {}
+        run_ids = {run.id for run in runs}
+        for trend in self.trends.values():
+            for variant, run_id in _measured_variants(trend, run_ids):
+                variants[run_id, variant.name] = variant
+        return [
+            PastRun(
+                run=run.id,
+                recipe=self.name,
+                created=run.created,
+                state=run.state,
+                trials=run.trials,
+                succeeded=run.succeeded,
+                failed=run.failed,
+                variants=[variants[run.id, point.name] for point in run.points],
+            )
+            for run in runs
+        ]
+
     def _change_points(self) -> list[ChangePoint]:
-        positions = {run.record.id: position for position, run in enumerate(self._runs)}
+        positions = {run.id: position for position, run in enumerate(self._runs)}
         change_points: list[ChangePoint] = []
         for trend in self.trends.values():
-            change_points += trend.change_points()
+            of_the_mean = list(trend.change_points())
+            change_points += of_the_mean
+            for label_trend in trend.label_trends:
+                for point in label_trend.change_points():
+                    if not any(_is_same_shift(point, other) for other in of_the_mean):
+                        change_points.append(point)
         return sorted(change_points, key=lambda change_point: positions[change_point.run])
 
     def _notes(self) -> list[str]:
-        notes: list[str] = []
+        notes = list(self.judgement.notes)
         for trend in self.trends.values():
             notes += trend.notes()
         new_variants = self._new_variants()
@@ -160,23 +184,40 @@ class History:
         """Return the last run's variants that have too few runs to be judged, unless the whole recipe has too few."""
         if len(self._runs) <= LASTING:
             return []
-        names = [point.side.variant.name for point in self._runs[-1].points]
+        names = [point.name for point in self._runs[-1].points]
         return [name for name in names if len(self.trends[name].points) <= LASTING]
 
-    def _read(self, run: StoredRun) -> _TrackedRun | None:
+    def _read(self, run: StoredRun) -> TrackedRun | None:
         record = run.record
         if record.name != self.name:
             self._other_recipes.add(record.name)
             return None
         if not is_tracked(record):
             return None
-        if self._until and record.created > self._until.created:
+        if self._until and (record.created, record.id) > (self._until.created, self._until.id):
             return None
-        state = RunState(run)
+        state = self._state(run)
         is_accepted = run.is_accepted()
         sides = state.sides()
-        points = [Point(record.id, record.created, side, is_accepted) for side in sides.values() if side.measured]
-        return _TrackedRun(record, state, set(sides), points)
+        measured = [side for side in sides.values() if side.measured]
+        overview = state.overview()
+        return TrackedRun(
+            id=record.id,
+            created=record.created,
+            state=overview["state"],
+            trials=overview["trials"],
+            succeeded=overview["succeeded"],
+            failed=overview["failed"],
+            variant_names=tuple(map(sys.intern, sides)),
+            points=tuple(Point.of(record.id, record.created, side, is_accepted, self._side) for side in measured),
+        )
+
+    @staticmethod
+    def _state(run: StoredRun) -> RunState:
+        return RunState(run, is_for_history=True)
+
+    def _side(self, run_id: str, variant_name: str) -> VariantTrials:
+        return self._sides_of(run_id)[variant_name]
 
 
 def regression(store: Store, run_id: str) -> str | None:
@@ -185,7 +226,7 @@ def regression(store: Store, run_id: str) -> str | None:
     history = History(store, record.name, until=record)
     if history.judged_run_id != run_id:
         return None
-    return " ".join(history.regressions()) or None
+    return " ".join(history.judgement.reasons) or None
 
 
 def accept_run(store: Store, recipe: str, run_id: str) -> None:
@@ -201,61 +242,31 @@ def is_tracked(record: RunRecord) -> bool:
     return strategy_class(record).tracked
 
 
-def _past_run(run: _TrackedRun) -> PastRun:
-    variants = [MeasuredVariant(name=point.side.variant.name, step_time_s=point.step_time_s) for point in run.points]
-    return PastRun(**run.state.overview(), variants=variants)
+def _measured_variants(trend: Trend, run_ids: set[str]) -> Iterator[tuple[MeasuredVariant, str]]:
+    """Yield the trend's variant as it was in each of these runs, with the run's id."""
+    rule = trend.rule
+    comparable = {point.run for point in trend.points if point.run in run_ids}
+    for point in trend.all_points:
+        if point.run not in run_ids:
+            continue
+        trials = point.figures()
+        variant = MeasuredVariant(
+            name=point.name,
+            step_time_s=_mean([trial.step_time_s for trial in trials]),
+            mean_step_time_s=_mean([trial.mean_step_time_s for trial in trials]),
+            metric=rule.metric,
+            value=_mean([rule.figure(trial) for trial in trials]) if point.run in comparable else None,
+        )
+        yield variant, point.run
 
 
-def _any_not_cancelled(trials: Sequence[Summary]) -> bool:
-    return any(trial.state != "cancelled" for trial in trials)
+def _mean(figures: Sequence[float | None]) -> float | None:
+    known = [figure for figure in figures if figure and figure > 0]
+    return geometric_mean(known) if known else None
 
 
-def _last_not_cancelled(runs: Sequence[_TrackedRun]) -> _TrackedRun | None:
-    for run in reversed(runs):
-        if _any_not_cancelled(list(run.state.outcomes.values())):
-            return run
-    return None
-
-
-def _series_by_variant(runs: Sequence[_TrackedRun]) -> dict[str, list[Point]]:
-    """Return each variant's points, under the latest name that the variant had."""
-    series: dict[str, list[Point]] = {}
-    for run in runs:
-        for point in run.points:
-            variant = point.side.variant
-            if variant.name not in series:
-                ended = {name: points for name, points in series.items() if name not in run.variant_names}
-                former_name = _former_name(variant, ended)
-                series[variant.name] = series.pop(former_name) if former_name else []
-            series[variant.name].append(point)
-    return series
-
-
-def _former_name(variant: Variant, ended: Mapping[str, Sequence[Point]]) -> str | None:
-    """Return the name that this variant had in earlier runs, if an added or dropped axis renamed it.
-
-    `ended` holds the series whose names the variant's run does not have.
-    """
-    same_cell = []
-    same_name = []
-    for name, points in ended.items():
-        if _is_same_cell(points[-1].side.variant, variant):
-            same_cell.append(name)
-        if any(point.side.variant.name == variant.name for point in points):
-            same_name.append(name)
-    # A run with --ab renames a series and leaves a short one beside it, so a long series is preferred.
-    established = [name for name in same_cell if len(ended[name]) > LASTING]
-    for candidates in (established, same_name, same_cell):
-        if len(candidates) == 1:
-            return candidates[0]
-    return None
-
-
-def _is_same_cell(one: Variant, other: Variant) -> bool:
-    """Say whether two variants agree on every axis that either has, or else on every setting."""
-    values = {**one.facts(), **one.axes}
-    other_values = {**other.facts(), **other.axes}
-    if all(values.get(axis) == other_values.get(axis) for axis in (*one.axes, *other.axes)):
-        return True
-    # An axis may hold named cases, whose names match no setting.
-    return one.facts() == other.facts()
+def _is_same_shift(of_a_label: ChangePoint, of_the_mean: ChangePoint) -> bool:
+    """Say whether the mean's shift tells all: a label that moved much more than the mean is worth naming."""
+    if of_a_label.run != of_the_mean.run:
+        return False
+    return 0 < math.log(of_a_label.ratio) / math.log(of_the_mean.ratio) <= STANDS_OUT

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from benchmarks.checks.before_launch import check_before_launch, reason_not_to_run
 from benchmarks.errors import InputError
 from benchmarks.loop.progress import Progress
+from benchmarks.planning.flag_variables import with_flag_variables
 from benchmarks.planning.plan import Plan, make_plan
 from benchmarks.planning.request import Request
 from benchmarks.runs import dry_run
@@ -89,6 +90,7 @@ def _launch(request: Request, options: LaunchOptions, progress: Progress) -> Lau
     if isinstance(options.destination, BareWorkload):
         from benchmarks.runs.bare_workload import launch_workload
 
+        plan = with_flag_variables(plan, (), progress)
         return launch_workload(plan, snapshots, options.destination, options, progress)
     return _launch_run(plan, snapshots, options, progress)
 
@@ -100,7 +102,15 @@ def _launch_run(plan: Plan, snapshots: Snapshots, options: LaunchOptions, progre
     design = options.experiment
     experiment = None
     if design:
+        if isinstance(options.destination, Detach):
+            design = design.detached()
         plan, experiment = design.lay_out(plan, options.libtpu, options.store, progress)
+    if not design:
+        plan = with_flag_variables(plan, (), progress)
+    elif design.runs_trials:
+        from benchmarks.experiments.later_variants import later_variants
+
+        plan = with_flag_variables(plan, later_variants(design, plan), progress)
     store = None if options.dry_run else Store(options.store)
     record = new_record(plan, options.run_id, store, experiment, options.user)
     new_run = NewRun(plan, record, snapshots, options)

@@ -11,7 +11,8 @@ from benchmarks.experiments import strategy_for
 from benchmarks.loop.conclusion import Statement, StoredConclusion, evidence_digest, stored_conclusion
 from benchmarks.loop.strategy import health_statements, without_outcome
 from benchmarks.measure.objectives import is_watched
-from benchmarks.measure.outcomes import Key, begun_trials, final_summary, summary_so_far
+from benchmarks.measure.old_summaries import finished_trials
+from benchmarks.measure.outcomes import Key, begun_trials, summary_so_far, with_earlier_tries
 from benchmarks.planning.trials import Trial
 from benchmarks.runs.result import STAND_IN_NOTE, RunResult, VariantResult
 from benchmarks.store.lease import driver_of
@@ -19,21 +20,23 @@ from benchmarks.store.records import Summary
 from benchmarks.store.runs import StoredRun
 from benchmarks.text import counted
 from benchmarks.verdicts.compare import VariantTrials
+from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
+from benchmarks.verdicts.ranking import ranking
 
 
 class RunState:
     """This class holds what the store says about a run at one moment."""
 
-    def __init__(self, run: StoredRun) -> None:
+    def __init__(self, run: StoredRun, is_for_history: bool = False) -> None:
+        """A history holds old runs against new ones, so it needs the mean and the loss curve of every old trial."""
         self.run = run
         self.strategy = strategy_for(run.record)
         self.variants = run.variants()
         self.begun = begun_trials(run, self.variants)
-        self.outcomes: dict[Key, Summary] = {}
-        for key, trial in self.begun.items():
-            summary = final_summary(run, trial)
-            if summary:
-                self.outcomes[key] = summary
+        remeasure = self.strategy.remeasures
+        if is_for_history and remeasure != "none":
+            remeasure = "all"
+        self.outcomes = finished_trials(run, self.begun, remeasure)
 
         self.stored = stored_conclusion(run, self.outcomes)
         self.pending: list[Trial] = []
@@ -41,9 +44,18 @@ class RunState:
         self.is_finished = True
         if self.stored is None:
             self.pending = self.strategy.known_trials(self.outcomes)
+            self.pending += self._sent_though_hopeless()
             self.is_finished = not self.pending and self.strategy.is_finished(self.outcomes)
         if not self.is_finished and not self.pending:
             self.pending = without_outcome(self.begun.values(), self.outcomes)
+
+    def _sent_though_hopeless(self) -> list[Trial]:
+        """Return the trials that were on the cluster already when their variant was given up."""
+        if self.run.record.local or not self.strategy.gives_up:
+            return []
+        unfinished = without_outcome(self.begun.values(), self.outcomes)
+        wanted = {trial.id for trial in self.strategy.still_wanted(unfinished, self.outcomes)}
+        return [trial for trial in unfinished if trial.id not in wanted and self.run.trial(trial.id).has("intent.json")]
 
     @property
     def state(self) -> str:
@@ -121,8 +133,11 @@ def result_of(run: StoredRun) -> RunResult:
         recipe=run.record.name,
         created=run.record.created,
         state=state,
-        ok=conclusion.ok and state != "cancelled",
+        ok=conclusion.ok and state == "finished",
+        is_ok_so_far=conclusion.ok and state != "cancelled",
         variants=[VariantResult.of(side, concluded.comparisons.get(name)) for name, side in sides.items()],
+        metric=run.record.variants[0].settings.compared_metric,
+        ranking=ranking(sides.values(), run_state.strategy.rules(FALSE_VERDICT_RATE)),
         notes=[*_notes(sides), *_unknown_settings_note(run)],
         answer=answer,
         findings=conclusion.findings,
@@ -144,6 +159,8 @@ def _all_trials(run_state: RunState, state: str) -> dict[Key, Summary]:
             trials[key] = summary_so_far(run, run_state.begun[key])
         else:
             trials[key] = Summary(variant=trial.variant.name, round=trial.round, state="pending")
+        if key in run_state.begun:
+            trials[key] = with_earlier_tries(run, run_state.begun[key], trials[key])
     return trials
 
 

@@ -1,16 +1,21 @@
 """This module defines a run's result. `--json` prints it, and tables and reports are made from it."""
 
 from collections.abc import Iterable, Sequence
-from statistics import geometric_mean
+from statistics import fmean, geometric_mean
 from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, field_serializer
 
 from benchmarks.loop.conclusion import Effect, Statement
 from benchmarks.record import Record
+from benchmarks.spec.keys.metrics import CHIP_TIME, MetricInfo
 from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Summary
+from benchmarks.verdicts.caveats import Caveat
 from benchmarks.verdicts.compare import Comparison, VariantTrials
+from benchmarks.verdicts.cost import WORKED_OUT_FIGURES, seconds_per_step
+from benchmarks.verdicts.own_caveats import own_caveats
+from benchmarks.verdicts.ranking import Ranked
 
 STAND_IN_NOTE = (
     "The stand-in is one plain JAX process that drives all the devices. It is not Pathways, whose servers exist only "
@@ -37,16 +42,31 @@ class VariantResult(Record):
     time_to_first_step_s: float | None
     trials: Sequence[Summary]
     vs_baseline: Comparison | None
+    mean_step_time_s: float | None = None
+    metrics: dict[str, float] = Field(default_factory=dict)
+    """Those that were read from the log, and first_step, goodput or recovery if `compare_by` names it."""
+    units: dict[str, str] = Field(default_factory=dict)
+    """The unit of each of `metrics`."""
+    caveats: Sequence[Caveat] = ()
+    """The reasons to doubt its figures. `vs_baseline` has these too, beside those that come from comparing."""
     expected_step_time_s: float | None = None
     """This and the next two come from `slicebench estimate`. They are None where it cannot estimate the variant."""
     expected_step_time_range_s: tuple[float, float] | None = None
     ideal_step_time_s: float | None = None
 
+    @field_serializer("trials")
+    def _without_evidence(self, trials: Sequence[Summary]) -> list[dict[str, Any]]:
+        """The evidence is bulky, and its keys are no promise to programs. The caveats say what it shows."""
+        left_out: dict[str, Any] = {"evidence": True, "earlier_tries": {"__all__": {"evidence"}}}
+        return [trial.model_dump(mode="json", exclude=left_out) for trial in trials]
+
     @classmethod
     def of(cls, side: VariantTrials, comparison: Comparison | None) -> Self:
         """Return the result of a variant's trials. `comparison` is the one with its baseline."""
         variant = side.variant
-        measured = side.measured
+        trials = [_with_compared_metric(trial, variant) for trial in side.trials]
+        measured = [trial for trial in trials if trial.state == "succeeded"]
+        metrics = _typical_metrics(measured)
         flags_by_role: dict[str, list[str]] = {}
         for flag in variant.flags.flags:
             flags_by_role.setdefault(flag.role, []).append(flag.text)
@@ -63,7 +83,11 @@ class VariantResult(Record):
             tflops_per_chip=_typical(trial.tflops_per_chip for trial in measured),
             mfu=_typical(trial.mfu for trial in measured),
             time_to_first_step_s=_typical(trial.time_to_first_step_s for trial in measured),
-            trials=side.trials,
+            mean_step_time_s=_typical(map(seconds_per_step, measured)),
+            metrics=metrics,
+            units={name: variant.settings.metric_info(name).unit for name in metrics},
+            caveats=own_caveats(side),
+            trials=trials,
             vs_baseline=comparison,
             **_estimated(variant),
         )
@@ -80,8 +104,14 @@ class RunResult(Record):
     state: str
     """running, finished, cancelled or unfinished. An unfinished run has trials left, but no client drives them."""
     ok: bool
-    """False if anything failed that should not have. This decides the exit status."""
+    """Whether the run has finished, and nothing failed that should not have. This decides the exit status."""
+    is_ok_so_far: bool = Field(default=True, exclude=True)
+    """Whether nothing has failed yet that should not have. This decides the exit status of a run that is detached."""
     variants: Sequence[VariantResult]
+    metric: MetricInfo = CHIP_TIME
+    """What the verdicts and the ranking go by."""
+    ranking: Sequence[Ranked] = ()
+    """The variants that were measured, with the best first. It is empty if their costs cannot be compared."""
     notes: Sequence[str] = ()
     answer: Sequence[str] = ()
     """An experiment's conclusion, or the health of long trials, as lines for the terminal."""
@@ -97,6 +127,27 @@ class RunResult(Record):
     def as_json(self) -> dict[str, Any]:
         """Return what `--json` prints."""
         return {**self.model_dump(mode="json"), **self.findings}
+
+
+def _with_compared_metric(trial: Summary, variant: Variant) -> Summary:
+    """A metric that is worked out, and not read from the log, stands among the others when verdicts go by it."""
+    name = variant.settings.compare_by
+    value = WORKED_OUT_FIGURES[name](trial) if name in WORKED_OUT_FIGURES else None
+    if value is None:
+        return trial
+    return trial.model_copy(update={"metrics": {**trial.metrics, name: value}})
+
+
+def _typical_metrics(trials: Iterable[Summary]) -> dict[str, float]:
+    """Return each metric's geometric mean. Where a value is 0 or less there is none, and the plain mean stands in."""
+    values_by_name: dict[str, list[float]] = {}
+    for trial in trials:
+        for name, value in trial.metrics.items():
+            values_by_name.setdefault(name, []).append(value)
+    typical = {}
+    for name, values in values_by_name.items():
+        typical[name] = (_typical(values) if min(values) > 0 else None) or fmean(values)
+    return typical
 
 
 def _estimated(variant: Variant) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from benchmarks.spec.keys.estimates import EstimateKeys
 from benchmarks.spec.keys.experiments import ExperimentKeys
 from benchmarks.spec.keys.flag_edits import FlagEdits, OwnBundleOrItsFlags, XlaFlags
 from benchmarks.spec.keys.mesh import MeshKeys
+from benchmarks.spec.keys.metrics import MetricKeys
 from benchmarks.spec.keys.own_code import OwnCodeKeys
 from benchmarks.spec.keys.soak import SoakKeys
 from benchmarks.spec.keys.values import Duration, Fraction, VariableName, Word, Words
@@ -51,7 +52,7 @@ class PathwaysSettings(Pathways):
     """Params that apply under Pathways alone, over `params`."""
 
 
-class VariantKeys(OwnCodeKeys, MeshKeys, SoakKeys, EstimateKeys):
+class VariantKeys(OwnCodeKeys, MeshKeys, MetricKeys, SoakKeys, EstimateKeys):
     """The recipe keys that can differ between variants."""
 
     trainer: Text | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
 
@@ -14,6 +14,14 @@ from runner.names import digest, slug
 from runner.workload import is_stand_in
 from xla_flags import BUNDLES, Bundle, Edit, FlagSet, Target, resolve
 from xla_flags.bundles import fold
+from xla_flags.routing import VARIABLES
+
+if TYPE_CHECKING:
+    from xla_flags.commands import CommandFlags
+
+    ReadCommand = CommandFlags | None
+else:
+    ReadCommand = Any  # The shell's interpreter is imported only where a command needs it.
 
 _KEYS_THAT_BECOME_FLAGS = ("xla_flags", "neuron_cc_flags", "bundles")
 
@@ -34,8 +42,16 @@ class Variant(Record):
     """Warnings that were found while it was resolved, such as a model that was tuned for another chip."""
     blockers: tuple[str, ...] = ()
     """Why its model cannot really run like this."""
+    left_out_together: tuple[str, ...] = ()
+    """The parts that an ablation's last test leaves out. 0.1.0 cannot read such an ablation, and this tells it so."""
     is_mesh_blocked: bool = Field(False, exclude=True)
     """One of `blockers` already says that the model's own mesh does not fit."""
+    rewritten_variables: tuple[str, ...] = ()
+    """The command sets these flag variables. Its own flags are in `edits`, and a trial's command gets the result."""
+    overwriting_files: tuple[str, ...] = ()
+    """The command names these files, which overwrite a flag variable that the run sets. It may not use them."""
+    command_flags: ReadCommand = Field(None, exclude=True, repr=False)
+    """What planning found that the command does with flags. A stored variant does not have it."""
     unknown: dict[str, Any] = Field(default_factory=dict, exclude=True)
     """The stored settings that this version does not know, by their dotted paths."""
 
@@ -71,6 +87,9 @@ class Variant(Record):
             del keys[key]
         if self.settings.framework != "pathways" or self.stand_in:
             del keys["pathways"]
+        for env in (keys["env"], *keys["role_env"].values()):
+            for variable in VARIABLES:
+                env.pop(variable, None)  # It is there only to be set, empty, where there are no flags.
         return {**_by_dotted_path(keys), **_by_dotted_path(self.unknown)}
 
     def flag_facts(self) -> dict[str, str]:

@@ -38,9 +38,10 @@ class NewerFormatError(Exception):
 
 def encode(record: Versioned) -> bytes:
     """Return the record as JSON, in the oldest format that can hold it."""
-    text = record.model_dump_json()
+    # `model_dump_json` would turn these bytes into a str, which costs much for the chunks of a long log.
+    text = record.__pydantic_serializer__.to_json(record)
     if not isinstance(record, RunRecord | AddedVariant):
-        return text.encode()
+        return text
     data = from_json(text)
     if isinstance(record, RunRecord):
         later = _drop_later_defaults(record, data, "run")

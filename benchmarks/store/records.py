@@ -14,6 +14,8 @@ from pydantic import Field
 from benchmarks.planning.trials import RunIdentity
 from benchmarks.record import Record
 from benchmarks.spec.variant import Variant
+from benchmarks.store.cause import Cause as Cause
+from benchmarks.store.evidence import SLOW, Evidence
 from runner.events import Ended, Exited, Gap, Interrupted, Started, StoredCursor
 
 FinalState = Literal["succeeded", "failed", "invalid", "stalled", "cancelled", "lost"]
@@ -108,30 +110,6 @@ class ScheduledRun(Versioned):
     run: str
 
 
-class Cause(Record):
-    """Says why a trial did not succeed, or what failed on the way to its success."""
-
-    kind: str
-    """One of these, or a value of a later release:
-
-    - unknown_flag, bad_flag_value, refused_flags: the compiler did not accept the flags.
-    - out_of_memory: a process ran out of device or host memory.
-    - exit: a process ended with another status than 0, for no reason that we recognise.
-    - pod_lost: a pod was taken away.
-    - crash_loop: too many attempts in a row failed without progress.
-    - stall: the trainer made no step for too long.
-    - time_limit: the trial passed its `time_limit`.
-    - too_few_steps: too few steps were logged, or none could be timed.
-    - loss_not_finite: the loss was NaN or infinite.
-    - refused: the back end did not accept the workload.
-    - cancelled: the run was cancelled.
-    - lost: the workload disappeared.
-    - failed: the workload failed, and no process is known to be the reason.
-    """
-    message: str
-    exit_code: int | None = None
-
-
 @dataclass(frozen=True)
 class Steps:
     """Steps of one attempt, as columns. Rates are for each JAX device."""
@@ -143,6 +121,19 @@ class Steps:
     loss: list[float | None] = field(default_factory=list)
     tokens: list[float | None] = field(default_factory=list)
     tflops: list[float | None] = field(default_factory=list)
+    untimed: dict[str, list[int]] = field(default_factory=dict)
+    """The rows whose lines say that the step is not steady, by reason."""
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Values of one metric, or of one of its labels, in the order in which an attempt printed them."""
+
+    attempt: int
+    name: str
+    values: list[float] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+    """An example of what the pattern found that is not a finite number."""
 
 
 @dataclass(frozen=True)
@@ -202,6 +193,9 @@ class Chunk(Versioned):
     logs: list[Log] = Field(default_factory=list)
     happenings: list[TrialEvent] = Field(default_factory=list)
     versions: dict[str, str] = Field(default_factory=dict)
+    readings: list[Readings] = Field(default_factory=list)
+    devices: int | None = None
+    """The fewest JAX devices that the trainer has logged so far."""
     cursor: StoredCursor | None = None
 
 
@@ -248,6 +242,11 @@ class Summary(Versioned):
     """How many different steps were seen."""
     timed_steps: int = 0
     step_time_s: float | None = None
+    """The median of the timed steps."""
+    mean_step_time_s: float | None = None
+    """Their total time over their number. Verdicts go by this."""
+    metrics: dict[str, float] = Field(default_factory=dict)
+    """The metrics that were read from the log. One with labels has a key for each, such as bandwidth/1GiB."""
     step_time_resolution_s: float = 0
     """A millisecond if the trainer logs only whole milliseconds, and otherwise 0."""
     tokens_per_s_per_chip: float | None = None
@@ -281,10 +280,18 @@ class Summary(Versioned):
     nodes: tuple[str, ...] = ()
     images: dict[str, str] = Field(default_factory=dict)
     versions: dict[str, str] = Field(default_factory=dict)
+    evidence: Evidence | None = None
+    earlier_tries: tuple["Summary", ...] = ()
+    """The tries of this trial that `--retry-failed` replaced, the oldest first. Each is stored in its own folder."""
 
     @property
     def is_finished(self) -> bool:
         return self.state in get_args(FinalState)
+
+    @property
+    def has_slow_steps(self) -> bool:
+        """Whether any timed step took much longer than the median. This is known of every version's summaries."""
+        return self.step_time_percentiles_s.get("max", 0) > SLOW * (self.step_time_s or 0)
 
     @property
     def elapsed_s(self) -> float:

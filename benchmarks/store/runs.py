@@ -128,6 +128,10 @@ class StoredTrial(RecordFolder):
         else:
             self.write("summary.json", record)
 
+    def mark_planned(self) -> None:
+        """Record that this retry is to run, so that a client that dies first does not leave its partner alone."""
+        self.write("planned.json", Versioned())
+
     def is_released(self) -> bool:
         """Return whether the trial's workload has been removed from its back end."""
         return self.has("released.json")

@@ -11,6 +11,9 @@ from benchmarks.store.runs import Store, StoredRun
 
 T = TypeVar("T")
 
+_RUNS_IN_A_BATCH = 1000
+"""A run that waits for a thread takes memory too."""
+
 
 @dataclass(frozen=True)
 class Scan(Generic[T]):
@@ -43,8 +46,12 @@ def scan(store: Store, read: Callable[[StoredRun], T | None], run_ids: Sequence[
             dated[run_id] = (run.record.created, value)
 
     # Threads hide a bucket's latency. They would only slow a folder down.
-    threads = READERS if "://" in store.place else 1
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(visit, run_ids))
+    if "://" in store.place:
+        with ThreadPoolExecutor(READERS) as pool:
+            for start in range(0, len(run_ids), _RUNS_IN_A_BATCH):
+                list(pool.map(visit, run_ids[start : start + _RUNS_IN_A_BATCH]))
+    else:
+        for run_id in run_ids:
+            visit(run_id)
     oldest_first = sorted(dated, key=lambda run_id: (dated[run_id][0], run_id))
     return Scan([dated[run_id][1] for run_id in oldest_first], dict(sorted(errors.items())))

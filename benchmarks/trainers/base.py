@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from benchmarks.errors import InputError
 from benchmarks.trainers import standard_log
+from benchmarks.trainers.faults import Fault
+from benchmarks.trainers.standard_metrics import METRIC_LINES, MetricLine
 
 if TYPE_CHECKING:
     from benchmarks.catalogue import Model
@@ -82,6 +84,10 @@ class Trainer(ABC):
     """The keys of the recipe's section that has the trainer's name. They reach it as `settings.trainer_options`."""
     step_pattern = standard_log.STEP_PATTERN
     """The regular expression that reads a step from a line, unless the recipe gives its own."""
+    metric_lines: Sequence[MetricLine] = METRIC_LINES
+    """The lines that state peak memory and the times of checkpoints."""
+    faults: Sequence[Fault] = ()
+    """The faults of its own that its log can show. They are looked for before the common ones."""
     default_steps: int | None = DEFAULT_STEPS
     stops_by_itself = True
     """If false, it has no setting for the number of steps, and slicebench stops it after the last one."""
@@ -158,8 +164,16 @@ class Trainer(ABC):
         return standard_log.versions_in(lines)
 
     def untimed_steps(self, variant: Variant) -> Container[int]:
-        """Return the steps, besides warm-up, that are slow for a known reason."""
+        """Return the steps, besides warm-up, that are slow for a known reason. Each attempt's first step is 0 here."""
         return ()
+
+    def untimed_lines(self, variant: Variant) -> Mapping[str, str]:
+        """Return patterns by which a step's own line says that it is not steady, each under the name of its reason."""
+        return standard_log.untimed_lines(variant.settings.slices)
+
+    def devices(self, lines: Sequence[str]) -> int | None:
+        """Return the number of JAX devices that these lines of its start-up state."""
+        return standard_log.devices_in(lines)
 
     def tokens_per_step(self, variant: Variant) -> float | None:
         return variant.settings.tokens_per_step

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchmarks.errors import InputError
@@ -18,6 +17,7 @@ from benchmarks.trainers.base import (
     TrialContext,
 )
 from benchmarks.trainers.mesh import planned_mesh
+from benchmarks.trainers.own_programs import own_program
 from benchmarks.trainers.transformer.config import Config
 from runner.workload import Program
 from xla_flags.spelling import did_you_mean
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from benchmarks.trainers.mesh_shapes import MeshPlan
     from xla_flags.compilers.pythons import Python
 
-_PACKAGE = "benchmarks.trainers.transformer"
-_SCRIPT = Path(__file__).resolve().with_name("transformer") / "__main__.py"
 _SET_BY_US = {"steps", "output_dir", "ici", "dcn"}
 _AXES: tuple[Axis, ...] = ("data", "fsdp", "model")
 _DEFAULTS = {field.name: field.default for field in dataclasses.fields(Config) if field.name not in _SET_BY_US}
@@ -64,11 +62,7 @@ class Builtin(Trainer):
             "ici": mesh.ici or mesh.shape,
             "dcn": mesh.dcn,
         }
-        # By its path, it also runs under a Python without slicebench, and beside MaxText's `benchmarks` package.
-        entry = (str(_SCRIPT),) if context.local else ("-m", _PACKAGE)
-        # The platform is not in the config, where an image with an older trainer would refuse it.
-        env = {"SLICEBENCH_PLATFORM": variant.accelerator.platform}
-        return Program((context.python(variant.settings), *entry, json.dumps(config)), env)
+        return own_program("transformer", config, variant, context)
 
     def mesh(self, variant: Variant) -> MeshPlan:
         """By default, FSDP goes over everything but the slow network between TPU slices."""

@@ -9,6 +9,7 @@ from benchmarks.spec.recipe import Settings
 from benchmarks.spec.variant import Variant
 from benchmarks.trainers.base import Description, Resolution, Trainer, TrialContext
 from benchmarks.trainers.maxtext.description import describe_params
+from benchmarks.trainers.maxtext.faults import MAXTEXT_FAULTS
 from benchmarks.trainers.mesh import ALL_AXES, planned_mesh
 from benchmarks.trainers.mesh_shapes import MeshPlan
 from runner.workload import Program
@@ -17,6 +18,7 @@ from runner.workload import Program
 class Command(Trainer):
     default_steps = None
     runs_users_command = True
+    faults = MAXTEXT_FAULTS  # A command is often a script around MaxText.
 
     def resolve(self, settings: Settings, model: Model | None) -> Resolution:
         has_program = settings.command and settings.command[0]

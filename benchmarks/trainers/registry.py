@@ -23,6 +23,7 @@ BUILT_IN_TRAINERS = {
     "axlearn": "benchmarks.trainers.axlearn:AXLearn",
     "builtin": "benchmarks.trainers.builtin:Builtin",
     "command": "benchmarks.trainers.command:Command",
+    "microbenchmark": "benchmarks.trainers.microbenchmark.trainer:Microbenchmark",
 }
 ENTRY_POINT_GROUP = "slicebench.trainers"
 

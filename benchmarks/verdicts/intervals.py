@@ -18,6 +18,7 @@ UNBOUNDED_RATIO = 1000
 FALSE_VERDICT_RATE = 0.05
 _HIDDEN_BY_ROUNDING = 1 - math.sqrt(FALSE_VERDICT_RATE)
 """Two values that round alike are within this many units of each other 95 times in 100."""
+_FLOAT_ERROR = 1e-9
 _WIDEST_HALF_WIDTH = 100
 """A wider interval would say no more, and `exp` would overflow."""
 
@@ -27,6 +28,14 @@ class Interval:
     ratio: float
     bounds: tuple[float, float] | None
     """None when a side has fewer than two trials."""
+
+    def at_least(self, half_width: float) -> "Interval":
+        """Return the interval, widened if need be to this half-width of its logarithm."""
+        if self.bounds is None:
+            return self
+        low, high = self.bounds
+        factor = math.exp(half_width)
+        return Interval(self.ratio, (min(low, self.ratio / factor), max(high, self.ratio * factor)))
 
     def verdict(self, margin: float) -> Verdict:
         if self.bounds is None:
@@ -65,7 +74,7 @@ def cost_ratio(
         return Interval(math.exp(fmean(logs) - fmean(baseline_logs)), None)
 
     rounding = resolution
-    if log_ratio.mean == 0:
+    if abs(log_ratio.mean) < _FLOAT_ERROR:
         rounding *= _HIDDEN_BY_ROUNDING
     half_width = t_quantile(log_ratio.degrees_of_freedom, 1 - alpha / 2) * math.sqrt(log_ratio.variance_of_mean)
     half_width = max(half_width, rounding)

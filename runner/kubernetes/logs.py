@@ -1,20 +1,21 @@
-"""Read containers' logs: each line of the first trainer's exactly once, and the last lines of those that fail."""
+"""Read each line of the first trainer's log exactly once, and report a gap wherever lines may be lost."""
 
 import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from runner.errors import Unreachable
-from runner.events import LEAD, TAIL_LINES, Gap, Output, Unreadable
+from runner.events import LEAD, Gap, Output, Unreadable
 from runner.jobset.pods import CONTAINERS
 from runner.kubernetes.api import Api, ApiError, Query, Refusals, Silence
+from runner.kubernetes.drain import Drain, Stuck
+from runner.kubernetes.log_lines import Lines, NoLog, timed_lines
 from runner.kubernetes.objects import Pod, seconds
 from runner.kubernetes.outbox import Journal
-from runner.lines import LineSplitter
+from runner.kubernetes.rotation import Head, Jumps
 
 # For this long after a container's end, its pod may still show it as running.
 _STATUS_LAG_S = 10
@@ -23,64 +24,19 @@ _STATUS_LAG_S = 10
 _LEAVING_PATIENCE_S = 60
 # If its pod stays, the log holds a result. After this time we raise an error, and leave the log for a later client.
 _STAYING_PATIENCE_S = 600
-
-
-class Lines(NamedTuple):
-    stamps: list[str]
-    times: list[float]
-    texts: list[str]
-
-    def since(self, index: int) -> "Lines":
-        return Lines(self.stamps[index:], self.times[index:], self.texts[index:])
-
-
-class NoLog(Exception):
-    """The kubelet reports its errors within the log's body, as a line with no timestamp."""
-
-
-def timed_lines(chunks: Iterable[bytes], is_final: bool = True) -> Iterator[Lines]:
-    """Yield the whole lines of a log that has timestamps. Only a final log may lack its last line end."""
-    splitter = LineSplitter()
-    for chunk in chunks:
-        yield from _parse(splitter.feed(chunk))
-    rest = splitter.rest()
-    if rest and not is_final:
-        raise NoLog
-    yield from _parse(rest)
-
-
-def _parse(stamped_lines: list[str]) -> Iterator[Lines]:
-    lines = Lines([], [], [])
-    broken = False
-    for line in stamped_lines:
-        stamp, _, text = line.partition(" ")
-        try:
-            lines.times.append(datetime.fromisoformat(stamp).timestamp())
-        except ValueError:
-            broken = True
-            break
-        lines.stamps.append(stamp)
-        lines.texts.append(text)
-    if lines.texts:
-        yield lines
-    if broken:
-        raise NoLog
-
-
-def read_tail(api: Api, pod: str, container: str, previous: bool) -> Lines:
-    """Return a container's last lines, or none if they cannot be read at once."""
-    tail = Lines([], [], [])
-    query = {"container": container, "timestamps": "true", "tailLines": TAIL_LINES, "previous": previous and "true"}
-    with contextlib.suppress(ApiError, Unreachable, NoLog):
-        for lines in timed_lines(api.stream(api.path("pods", pod, "log"), query, patience_s=2)):
-            tail = Lines(tail.stamps + lines.stamps, tail.times + lines.times, tail.texts + lines.texts)
-    return tail
+# An empty log that we first open this long after its container's start may have been rotated just before.
+_LATE_S = 10
+# After this many characters a rotation may be near, so a silent stream is checked.
+_BURST = 1 << 20
+_CHECKS_AFTER_A_BURST = 8
 
 
 class LeadLog:
     """This reads the first trainer's log on its own thread, from the cursor's last line to the container's end."""
 
-    def __init__(self, api: Api, journal: Journal, pod: Pod, on_done: Callable[[], None]) -> None:
+    def __init__(
+        self, api: Api, journal: Journal, pod: Pod, step_pattern: str | None, on_done: Callable[[], None]
+    ) -> None:
         self._api = api
         self._journal = journal
         self._pod = pod.name
@@ -92,6 +48,13 @@ class LeadLog:
         self._is_staying = False
         self._is_unreadable = False
         self._refusals = Refusals(api.patience_s)
+        self._started_at = pod.containers[CONTAINERS["trainer"]].started_at
+        self._head = None if journal.cursor.stamp or not self._started_at else Head(step_pattern, self._started_at)
+        """This collects the log's first lines, until they have been judged."""
+        self._first_opened_at = math.inf
+        self._stream_size = 0
+        """So many characters have come in the current stream."""
+        self._checks_left = 0
         self.update(pod)
         threading.Thread(target=self._run, name=f"log {pod.name}", daemon=True).start()
 
@@ -108,12 +71,11 @@ class LeadLog:
 
     def _run(self) -> None:
         try:
-            attempt = self._journal.cursor.attempt
             is_whole = self._read_to_end()
-            gaps = []
+            gaps = self._judge_head() if is_whole else []
             if not is_whole:
                 last_line_at = seconds(self._journal.cursor.stamp) or time.time()
-                gaps.append(Gap(self._journal.name, attempt, last_line_at, LEAD))
+                gaps.append(self._gap(last_line_at))
             if not self._api.closed.is_set():
                 self._report_unreadable(None)
                 self._journal.report(*gaps, read_all=True)
@@ -150,7 +112,7 @@ class LeadLog:
                 denial = None if is_refused else error
                 if self._refusals.has_lasted_too_long(denial):
                     raise Unreachable(str(error)) from None
-            except Silence:
+            except (Silence, Stuck):
                 pause_s = 0.05
             except Unreachable:
                 if stamp != self._journal.cursor.stamp:  # More lines came, so the log did not end when it closed.
@@ -187,6 +149,7 @@ class LeadLog:
             # A dead node's pod may be leaving for ever, and the workload's other pods hold their chips meanwhile.
             self._report_unreadable(str(error) if is_barred and not self._is_leaving else None)
             raise
+        self._first_opened_at = min(self._first_opened_at, time.time())
         self._refusals.reset()
         self._report_unreadable(None)
         return chunks
@@ -198,33 +161,92 @@ class LeadLog:
 
     def _read(self, is_final: bool) -> bool:
         """Report the new lines of one stream. Return False if it held neither our last line nor any after it."""
-        journal = self._journal
-        stamp = journal.cursor.stamp
-        to_skip = journal.cursor.repeats  # Lines with this stamp were reported before, and so were all earlier ones.
+        stamp = self._journal.cursor.stamp
+        to_skip = self._journal.cursor.repeats  # Lines with this stamp were reported, and so were all earlier ones.
         query = {"container": CONTAINERS["trainer"], "timestamps": "true", "follow": not is_final and "true"}
         if stamp:  # sinceTime counts whole seconds, and stdout's stamps may be out of order with stderr's.
             query["sinceTime"] = datetime.fromtimestamp(seconds(stamp) - 0.1, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        for lines in timed_lines(self._open(query), is_final):
-            if journal.dropped:
-                break
-            gaps = []
-            if to_skip:
-                with_stamp = [index for index, other in enumerate(lines.stamps) if other == stamp][:to_skip]
-                to_skip -= len(with_stamp)
-                if not to_skip:
-                    lines = lines.since(with_stamp[-1] + 1)
-                elif lines.times[-1] > seconds(stamp):  # The log was rotated. That took our last line, and maybe more.
-                    last_line_at = seconds(stamp)
-                    gaps.append(Gap(journal.name, journal.cursor.attempt, last_line_at, LEAD))
-                    to_skip = 0
-                    first_new = next(index for index, at in enumerate(lines.times) if at > last_line_at)
-                    lines = lines.since(first_new)
-            if lines.texts and not to_skip:
-                cursor = journal.cursor
-                last_stamp = lines.stamps[-1]
-                repeats = lines.stamps.count(last_stamp)
-                if cursor.stamp == last_stamp:
-                    repeats += cursor.repeats
-                output = Output(journal.name, cursor.attempt, LEAD, lines.texts, lines.times)
-                journal.report(*gaps, output, stamp=last_stamp, repeats=repeats)
+        jumps = Jumps()
+        self._stream_size = 0
+        with contextlib.closing(Drain(self._open(query), self._is_stuck)) as drain:
+            for lines in timed_lines(drain.chunks(), is_final):
+                if self._journal.dropped:
+                    break
+                self._stream_size += sum(map(len, lines.texts))
+                self._checks_left = _CHECKS_AFTER_A_BURST
+                gaps = []
+                if to_skip:
+                    with_stamp = [index for index, other in enumerate(lines.stamps) if other == stamp][:to_skip]
+                    to_skip -= len(with_stamp)
+                    if not to_skip:
+                        lines = lines.part(with_stamp[-1] + 1)
+                    elif lines.times[-1] > seconds(stamp):  # Rotation took our last line, and maybe more.
+                        last_line_at = seconds(stamp)
+                        gaps.append(self._gap(last_line_at))
+                        to_skip = 0
+                        lines = lines.part(next(index for index, at in enumerate(lines.times) if at > last_line_at))
+                if to_skip or not lines.texts:
+                    continue
+                # Only a stream that is followed goes on from one file to another.
+                repeat = None if is_final else jumps.add(lines, drain.waited_s)
+                self._report(lines.part(0, repeat), [*gaps, *self._skipped_files(jumps)])
+                if repeat is not None:
+                    raise Stuck
         return not to_skip
+
+    def _report(self, lines: Lines, gaps: list[Gap]) -> None:
+        if not lines.texts:
+            return
+        if self._head:
+            self._head.add(lines)
+            if self._head.is_full:
+                gaps = [*self._judge_head(), *gaps]
+        cursor = self._journal.cursor
+        last_stamp = lines.stamps[-1]
+        repeats = lines.stamps.count(last_stamp)
+        if cursor.stamp == last_stamp:
+            repeats += cursor.repeats
+        output = Output(self._journal.name, cursor.attempt, LEAD, lines.texts, lines.times)
+        self._journal.report(*gaps, output, stamp=last_stamp, repeats=repeats)
+
+    def _gap(self, at: float) -> Gap:
+        return Gap(self._journal.name, self._journal.cursor.attempt, at, LEAD)
+
+    def _judge_head(self) -> list[Gap]:
+        """Return a gap if the log's beginning was rotated away before we first read it."""
+        head = self._head
+        self._head = None
+        if not head:
+            return []
+        if head.is_empty:
+            late_s = self._first_opened_at - self._started_at
+            is_lost = _LATE_S < late_s < math.inf
+        else:
+            is_lost = head.is_lost()
+        return [self._gap(self._started_at)] if is_lost else []
+
+    def _skipped_files(self, jumps: Jumps) -> list[Gap]:
+        """Return a gap for each jump, unless the newest file began before it. Then it was only a pause."""
+        if not jumps.skips:
+            return []
+        began_at = self._start_of_newest_file()
+        return [self._gap(at) for at in jumps.skips if began_at is None or began_at > at]
+
+    def _is_stuck(self) -> bool:
+        """Return whether a silent stream is left on an old file.
+
+        The kubelet notices rotations only once the stream has caught up, so it misses one that comes before that.
+        """
+        if self._stream_size < _BURST or not self._checks_left:
+            return False
+        self._checks_left -= 1
+        began_at = self._start_of_newest_file()
+        return began_at is not None and began_at > seconds(self._journal.cursor.stamp)
+
+    def _start_of_newest_file(self) -> float | None:
+        """Return the time of the first line that the kubelet still serves, or None if there is none."""
+        query = {"container": CONTAINERS["trainer"], "timestamps": "true", "limitBytes": 64}
+        with contextlib.suppress(ApiError, Unreachable, ValueError):
+            start = b"".join(self._api.stream(self._api.path("pods", self._pod, "log"), query, patience_s=2))
+            return datetime.fromisoformat(start.partition(b" ")[0].decode()).timestamp()
+        return None

@@ -9,7 +9,7 @@ from runner.errors import Unreachable, WorkloadError
 from runner.jobset.pods import CONTAINERS
 from runner.kubernetes.api import Api, ApiError
 from runner.kubernetes.listing import Listed, pod_sources, read_again
-from runner.kubernetes.logs import NoLog, timed_lines
+from runner.kubernetes.log_lines import NoLog, timed_lines
 from runner.kubernetes.objects import Pod
 from xla_flags.routing import Role
 

@@ -6,24 +6,23 @@ The lead is the pod of the first trainer, whose log is read.
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
-from runner.events import LEAD, Ended, Exited, Gap, Interrupted, Started, Waiting
+from runner.events import LEAD, Ended, Gap, Interrupted, Started, Waiting
 from runner.jobset import first_job_name
 from runner.jobset.pods import CONTAINERS
 from runner.kubernetes import control
 from runner.kubernetes.api import Api, ApiError
 from runner.kubernetes.attempts import AttemptEnd, current_pods, find_attempt_end, is_suspended
-from runner.kubernetes.failures import MOST_AT_ONCE, Failure, Jobs, new_failures, was_cut_short
-from runner.kubernetes.logs import LeadLog, read_tail
+from runner.kubernetes.failures import Failure, Jobs, new_failures, was_cut_short
+from runner.kubernetes.last_lines import LastLines
+from runner.kubernetes.logs import LeadLog
 from runner.kubernetes.mirror import Mirror, View
 from runner.kubernetes.objects import JOBSET_LABEL, Halt, Outcome, Pod
 from runner.kubernetes.outbox import Cursor, Journal
 from runner.kubernetes.waiting import POLL_INTERVAL_S, Warnings, obstacle
 from runner.names import digest
 from runner.workload import Workload
-from xla_flags.complaints import complaints
 
 # A pod on a dead node never reports its end. This long after its grace period, we go on without it.
 _OVERDUE_S = 30
@@ -44,6 +43,7 @@ class Tracker:
         self._done = False
         self._halted_at = -math.inf
         self._warnings = Warnings(api)
+        self._last_lines = LastLines(api, workload)
         self._begin_attempt()
 
     def _begin_attempt(self) -> None:
@@ -75,7 +75,7 @@ class Tracker:
         overdue = time.monotonic() - self._closing_since > self._workload.grace_s + _OVERDUE_S
         self._read_log(lead, overdue)
         if failures:
-            self._report_failures(failures)
+            self._report_failures(failures, pods, lead)
             return 0
         is_halting = self._keep_halted(view)
         if not ending:
@@ -163,45 +163,28 @@ class Tracker:
     def _read_log(self, lead: Pod | None, overdue: bool) -> None:
         trainer = lead and lead.containers.get(CONTAINERS["trainer"])
         if lead and trainer and (trainer.started_at or trainer.exits) and not self.journal.cursor.read_all:
-            self._log = self._log or LeadLog(self._api, self.journal, lead, self._wake)
+            step_pattern = self._workload.error_rules.step_pattern
+            self._log = self._log or LeadLog(self._api, self.journal, lead, step_pattern, self._wake)
             self._log.update(lead, overdue, self.is_stopped)
 
-    def _report_failures(self, failures: Sequence[Failure]) -> None:
-        with ThreadPoolExecutor(MOST_AT_ONCE) as threads:
-            events = list(threads.map(self._exited, failures))
+    def _report_failures(self, failures: Sequence[Failure], pods: Sequence[Pod], lead: Pod | None) -> None:
         cursor = self.journal.cursor
+        events = self._last_lines.exits(failures, cursor.attempt)
+        if not cursor.exits:
+            failed = {failure.pod.uid for failure in failures}
+            culprit = self._last_lines.culprit(events, [pod for pod in pods if pod.uid not in failed])
+            if culprit:
+                events.append(culprit)
         halt = cursor.halt
-        refusal = None if halt else _refusal_of_flags(events)
-        if refusal:  # No restart can mend this.
-            halt = list(Halt("failed", refusal, time.time(), cursor.restarts))
+        if not halt and self._last_lines.would_recur(events, lead):
+            # The error itself is not written on the JobSet, because it may quote a secret.
+            halt = list(Halt("failed", "A restart would only repeat its error.", time.time(), cursor.restarts))
         self.journal.report(
             *sorted(events, key=lambda event: event.at),
             exits=cursor.exits | {failure.key: failure.at for failure in failures},
             doomed=cursor.doomed or any(failure.ends_attempt for failure in failures),
             halt=halt,
         )
-
-    def _exited(self, failure: Failure) -> Exited:
-        pod = failure.pod
-        end = failure.exit
-        at = failure.at
-        # A container may restart in place at any moment. Its last line shows which run a log is from.
-        logs_to_try = (False, True) if end else (False,)
-        for previous in logs_to_try:
-            tail = read_tail(self._api, pod.name, failure.container, previous)
-            may_have_restarted = end and (end.restarted or not failure.ends_attempt)
-            has_moved_on = may_have_restarted and tail.times and tail.times[-1] >= at + 1
-            is_doubtful = end and end.restarted and not previous and pod.containers[failure.container].running
-            if tail.texts and not has_moved_on and not is_doubtful:
-                lines = tail.texts
-                if end:  # The log's times are finer than the pod's, which are whole seconds.
-                    at = max(at, min(tail.times[-1], at + 0.999))
-                break
-        else:
-            lines = end.message.splitlines() if end else []
-        attempt = self.journal.cursor.attempt
-        exit_code = end.code if end else None
-        return Exited(self._name, attempt, at, failure.source, exit_code, failure.reason, tuple(lines))
 
     def _enforce_time_limit(self) -> float:
         """Halt the workload at its time limit, and return the seconds that are left.
@@ -319,12 +302,3 @@ def _usual_wait(view: View) -> str:
     if view.jobset and view.jobset.queue:
         return f"Queued in {view.jobset.queue}"
     return "Suspended"
-
-
-def _refusal_of_flags(exits: Sequence[Exited]) -> str | None:
-    """Return the first line in which the compiler of a failed process refused its flags."""
-    for event in exits:
-        if event.exit_code:
-            for complaint in complaints(event.tail):
-                return complaint.line
-    return None

@@ -7,10 +7,9 @@ import subprocess
 import threading
 import time
 import uuid
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
-from runner.events import TAIL_LINES
+from runner.last_words.tails import Tail
 from runner.lines import LineSplitter
 
 # The warden is a shell that leads the process group, and kills the group when its input closes. That happens when we
@@ -27,9 +26,13 @@ kill -KILL 0
 
 class Process:
     def __init__(
-        self, argv: Sequence[str], env: Mapping[str, str], cwd: str, on_lines: Callable[[list[str]], None]
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str,
+        on_lines: Callable[[list[str], list[float]], None],
     ) -> None:
-        self.tail: deque[str] = deque(maxlen=TAIL_LINES)
+        self.tail = Tail()
         self._on_lines = on_lines
         mark = uuid.uuid4().hex
         self._warden = subprocess.Popen(
@@ -93,11 +96,21 @@ class Process:
         assert self._process.stdout
         with self._process.stdout as output:
             splitter = LineSplitter()
+            previous_at = time.time()
             while chunk := os.read(output.fileno(), 1 << 16):
-                self._pass_on(splitter.feed(chunk))
-            self._pass_on(splitter.rest())
+                now = time.time()
+                # A progress bar ends each line only as it begins the next. The line's time is when its text came.
+                ends_earlier_text = splitter.only_ends_earlier_text(chunk)
+                lines = splitter.feed(chunk)
+                times = [now] * len(lines)
+                if lines and ends_earlier_text:
+                    times[0] = previous_at
+                self._pass_on(lines, times)
+                if chunk.strip(b"\r"):
+                    previous_at = now
+            self._pass_on(splitter.rest(), [previous_at])
 
-    def _pass_on(self, lines: list[str]) -> None:
+    def _pass_on(self, lines: list[str], times: list[float]) -> None:
         if lines:
-            self.tail.extend(lines)
-            self._on_lines(lines)
+            self.tail.extend(lines, times)
+            self._on_lines(lines, times)

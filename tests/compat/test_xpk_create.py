@@ -139,12 +139,9 @@ def test_the_last_flag_can_be_removed_and_xla_flags_is_edited_too(dry):
     [
         "export LIBTPU_INIT_ARGS=$FLAGS; true",
         'export LIBTPU_INIT_ARGS="$(cat flags)"; true',
-        "export LIBTPU_INIT_ARGS=--xla_a=1; export LIBTPU_INIT_ARGS=--xla_b=1; true",
-        "bash -c 'export LIBTPU_INIT_ARGS=--xla_a=1; true'",
-        "if [ -e x ]; then export LIBTPU_INIT_ARGS=--xla_a=1; fi",
+        "if [ -e x ]; then export LIBTPU_INIT_ARGS=--xla_a=1; fi; true",
         "LIBTPU_INIT_ARGS=--xla_a=1; true",
         """python -c "import os; os.environ['LIBTPU_INIT_ARGS'] = ''" """,
-        "unset LIBTPU_INIT_ARGS; true",
     ],
 )
 @pytest.mark.parametrize("edit", ["--add-xla-flag=--xla_c=1", "--remove-xla-flag=xla_a"])

@@ -9,10 +9,13 @@ from tests.conftest import ROOT
 
 GUIDE = (ROOT / "docs" / "guide.md").read_text()
 # Ten real JAX trials would take a minute, so this prints the builtin trainer's lines in its place.
+# Some of its steps are slow, as on the guide's busy machine.
 STAND_IN = """
 import os
-seconds = 0.2 if "optimization_level=0" in os.environ.get("XLA_FLAGS", "") else 0.1
-for step in range(4):
+usual = 0.2 if "optimization_level=0" in os.environ.get("XLA_FLAGS", "") else 0.1
+print("Using (GB) 0.02 / 1.0")
+for step in range(40):
+    seconds = usual + (0.1 if usual == 0.1 else 0.04) * (step % 10 == 5)
     print(f"completed step: {step}, seconds: {seconds}, TFLOP/s/device: {1 / seconds}, Tokens/s/device: {9 / seconds}")
 """
 

@@ -171,7 +171,7 @@ def test_the_ablate_command_ranks_effects_and_marks_what_breaks(cli):
     env = {"SLOW_WITH": FLAGS[2], "NEEDS": FLAGS[1]}
     recipe = cli.recipe(command=TRAINER, env=env, xla_flags={"add": FLAGS[:3]}, repeats=3, time_limit="1h")
     ran = cli("flags", "ablate", recipe, "--run-id", "a")
-    assert "12 trials of 1 chip, which is 12.0 chip-hours" in ran.stderr and "breaks the run" in ran.stdout
+    assert "18 trials of 1 chip, which is 18.0 chip-hours" in ran.stderr and "breaks the run" in ran.stdout
     broken, slow, idle = cli.json("show", "a")["effects"]
     assert (broken["left_out"], broken["breaks"], broken["ratio"]) == (FLAGS[1], True, None)
     assert (slow["left_out"], slow["verdict"]) == (FLAGS[2], "faster") and slow["ci95"][0] < 1 / 1.5 < slow["ci95"][1]

@@ -193,3 +193,30 @@ def test_a_hang_is_a_stall_even_while_a_lost_slice_waits_for_nodes():
     scene = Scene(stall={"after": "5m"}).start().train(range(10))
     scene.recorder.take(Waiting("w", "no nodes"))
     assert scene.wait(310) == ["stalled"]
+
+
+def test_the_wait_for_a_block_of_steps_that_a_buffer_holds_back_is_no_stall():
+    scene = Scene(stall={"after": 60}).start()
+    for block in range(3):
+        assert scene.wait(200) == []
+        scene.train(range(200 * block, 200 * (block + 1)))
+    assert scene.wait(265) == ["stalled"]
+
+
+@pytest.mark.parametrize(
+    ("batches", "stalls"),
+    [
+        ([[4]], True),
+        ([[4] * 30], True),
+        ([[3], [4]], True),
+        ([[4, 3, 4, 4]], True),
+        ([[2], [3], [4]], False),
+        ([[0, 1, 2, 3, 4]], False),
+        ([[0, 0], [0, 1], [1, 2], [2, 2]], False),
+    ],
+)
+def test_a_repeated_step_is_no_sign_of_life_but_a_rewind_or_an_epoch_is(batches, stalls):
+    scene = Scene(stall={"after": 60}).start().train(range(5))
+    for numbers in batches * 12:
+        scene.train(numbers).wait(20)
+    assert scene.calls == (["stalled"] if stalls else [])

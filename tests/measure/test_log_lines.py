@@ -7,7 +7,7 @@ from benchmarks.measure.log_lines import StepReader
 from benchmarks.store.records import Steps
 from benchmarks.trainers.standard_log import STEP_PATTERN
 from runner.events import LEAD, Ended, Output, Started
-from runner.kubernetes.logs import timed_lines
+from runner.kubernetes.log_lines import timed_lines
 from tests.support.scripted_trials import T0, recorder_for, steps, successor_of, summary_of, variant
 
 PLAIN = variant()
@@ -91,7 +91,8 @@ def test_ranks_that_share_a_log_count_each_step_once(count, ranks, random):
     recorder, turns = recorder_for(PLAIN), list(range(ranks)) * count
     random.shuffle(turns)
     numbers = [iter(range(count)) for _ in range(ranks)]
-    lines = [f"[{rank}] {line_for(next(numbers[rank]), 0.5, 2)}" for rank in turns]
+    printed = [(rank, next(numbers[rank])) for rank in turns]
+    lines = [f"[{rank}] {line_for(number, 0.5, 9 - number / 10)}" for rank, number in printed]
     while lines:
         size = random.randint(1, len(lines))
         recorder.take(Output("w", 0, LEAD, lines[:size], [T0] * size))

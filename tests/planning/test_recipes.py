@@ -62,7 +62,7 @@ def test_every_problem_is_reported_at_once_with_its_place(cli):
     )
     lines = cli.refusal("run", cli.recipe(text), "--dry-run").splitlines()
     for number, words in {
-        1: "trainer: 'buitlin' is not one of maxtext, axlearn, builtin, command. Did you mean builtin?",
+        1: "trainer: 'buitlin' is not one of maxtext, axlearn, builtin, command, microbenchmark. Did you mean builtin?",
         2: "stesp: unknown key. Did you mean steps?",
         3: "accelerator: There is no slice v6e-24",
         5: "cluster.namespce: unknown key. Did you mean namespace?",

@@ -28,7 +28,8 @@ def constraints_by_path(schema, definitions, path=""):
     for branch in schema.get("anyOf", []) + schema.get("oneOf", []):
         yield from constraints_by_path(branch, definitions, path)
     for key, inner in schema.get("properties", {}).items():
-        yield from constraints_by_path(inner, definitions, f"{path}.{key}")
+        if key != "earlier_tries":  # A summary's earlier tries are summaries, so this would never end.
+            yield from constraints_by_path(inner, definitions, f"{path}.{key}")
     for name in ("items", "additionalProperties", "propertyNames"):
         if isinstance(schema.get(name), dict):
             yield from constraints_by_path(schema[name], definitions, f"{path}.{name}")

@@ -26,6 +26,8 @@ EXPERIMENTS = [
     "tuned",
     "tuning-interrupted",
 ]
+MEASURED_ANEW = ["maxtext"]
+"""A rebuilt summary follows today's rules, which leave out one more step after a profile."""
 
 
 @pytest.fixture
@@ -53,8 +55,11 @@ def started_trials(tmp_path, monkeypatch):
 
 
 def printed(name):
-    """Returns the JSON that 0.1.0 printed."""
-    return json.loads((RESULTS / f"{name}.json").read_text())
+    """Returns the JSON that 0.1.0 printed, but for its one wrong answer: it called an unfinished run `ok`."""
+    result = json.loads((RESULTS / f"{name}.json").read_text())
+    if name.startswith("show/") and result["state"] == "unfinished":
+        result["ok"] = False
+    return result
 
 
 def stored_log_lines(run):
@@ -81,6 +86,11 @@ def states_by_variant(result):
     for variant in result["variants"]:
         states[variant["name"]] = [trial["state"] for trial in variant["trials"]]
     return states
+
+
+def steps_and_states(result):
+    trials = [trial for variant in result["variants"] for trial in variant["trials"]]
+    return [{key: trial[key] for key in ("state", "steps", "loss", "started", "ended")} for trial in trials]
 
 
 def differences_by_variant(comparison):
@@ -133,7 +143,12 @@ def test_damaged_summaries_are_rebuilt_from_their_chunks(cli, store):
         if summary.with_name("intent.json").exists():
             summary.write_text("{")
     for run in RUNS:
-        assert_holds(cli.json("show", run), printed(f"show/{run}"))
+        rebuilt = cli.json("show", run)
+        expected = printed(f"show/{run}")
+        if run in MEASURED_ANEW:
+            rebuilt = steps_and_states(rebuilt)
+            expected = steps_and_states(expected)
+        assert_holds(rebuilt, expected)
 
 
 @pytest.mark.parametrize(

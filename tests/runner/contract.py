@@ -8,10 +8,15 @@ import pytest
 
 from runner.events import LEAD, Bookmark, Ended, Exited, Gap, Interrupted, Output, Started
 from runner.hardware.accelerators import find_accelerator
+from runner.last_words.rules import ErrorRule, ErrorRules
 from runner.workload import Program, Workload
 
 AWKWARD = ["a b", "it's", '"quoted"', "two\nlines", "$$", "a$$b$$$", "$(HOME)", "$HOME", "", "a,b=c;`d`", "\\", "é"]
 FOR_EVER = "echo ready; while :; do sleep 0.1; done"
+RULES = ErrorRules(
+    (ErrorRule("lost my peer", is_follow_on=True), ErrorRule("bad key", "always"), ErrorRule("too big", "at_start")),
+    r"step (?P<step>\d+)",
+)
 
 
 def workload(script, *, accelerator="cpu-1x1", env=None, programs=None, **settings):
@@ -122,6 +127,32 @@ class Contract:
     def test_a_flag_error_spends_no_restart(self, run):
         story = run("""echo "ERROR: Unknown command line flag 'xla_foo'" >&2; exit 1""", max_restarts=3)
         assert (story.outcome, story.exits, story.interruptions) == ("failed", [(0, LEAD, 1)], [])
+
+    @pytest.mark.parametrize(
+        ("script", "restarts"), [("echo bad key", 0), ("echo too big", 0), ("echo step 0; echo too big", 1)]
+    )
+    def test_an_error_that_would_recur_spends_no_restart(self, run, script, restarts):
+        story = run(f"{script}; exit 1", max_restarts=1, error_rules=RULES)
+        assert (story.outcome, len(story.interruptions)) == ("failed", restarts)
+
+    def test_an_error_is_kept_whatever_follows_it(self, run):
+        story = run("echo bad key; yes '    @ 0x7f00 (unknown)' | head -n 3000; exit 134", error_rules=RULES)
+        assert story.outcome == "failed"
+        assert story.of(Exited)[0].tail[0] == "bad key"
+
+    def test_the_rank_at_fault_is_reported_though_it_hangs_and_another_exits(self, run):
+        script = f"""
+            if [ $JAX_PROCESS_ID = 1 ]; then echo bad key; {FOR_EVER}; fi
+            sleep {self.START_SPREAD_S}; echo lost my peer; exit 1"""
+        story = run(script, accelerator="cpu-2x1", max_restarts=1, error_rules=RULES)
+        assert (story.outcome, story.interruptions) == ("failed", [])
+        assert [event.source for event in story.of(Exited) if event.error_at] == ["trainer-1"]
+
+    def test_a_progress_bar_is_read_before_it_ends(self, run):
+        story = run("seq 0 3999 | sed 's/^/step /' | tr '\\n' '\\r'; while :; do sleep 0.1; done")
+        story.until_line("step 3000")
+        story.backend.stop(story.name)
+        assert (story.outcome, story.lines()) == ("stopped", [f"step {number}" for number in range(4000)])
 
     def test_argv_and_env_arrive_unchanged(self, run):
         env = {f"V{index}": value for index, value in enumerate(AWKWARD)}

@@ -18,7 +18,7 @@ from runner.kubernetes import Api, KubernetesBackend
 from runner.kubernetes.attempts import AttemptEnd
 from runner.kubernetes.failures import MOST_AT_ONCE, Jobs, new_failures, was_cut_short
 from runner.kubernetes.listing import Listed, wait_for_end
-from runner.kubernetes.logs import NoLog, timed_lines
+from runner.kubernetes.log_lines import NoLog, timed_lines
 from runner.kubernetes.objects import Pod
 from runner.kubernetes.outbox import Cursor
 from runner.settings import Cluster

@@ -188,10 +188,10 @@ def test_a_run_of_an_unknown_kind_is_listed_shown_and_cancelled_but_not_resumed(
     run = stored_experiment(store, "ablate")
     edit_experiment(run, lambda experiment: experiment.update(kind="anneal"))
     [row] = cli.json("list")["runs"]
-    assert (row["state"], row["succeeded"]) == ("unfinished", 10)
+    assert (row["state"], row["succeeded"]) == ("unfinished", 14)
     shown = cli.json("show", "r")
     assert "a kind that this version lacks (anneal)" in shown["answer"][0]
-    assert [variant["vs_baseline"] for variant in shown["variants"]] == [None] * 5
+    assert [variant["vs_baseline"] for variant in shown["variants"]] == [None] * 6
     assert "anneal" in cli("report", "r", "--format", "markdown").stdout
     assert "Upgrade slicebench" in cli.refusal("resume", "r")
     assert cli.json("cancel", "r")["state"] == "cancelled"

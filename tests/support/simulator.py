@@ -1,4 +1,4 @@
-"""Runs a real strategy over made-up step times. The ordering, the medians and the statistics are the real ones.
+"""Runs a real strategy over made-up step times. The ordering and the statistics are the real ones.
 
 A trial's step time is its variant's true one, times noise of its own, times a drift that grows over the run. Its
 steps vary around that, each much like the one before.
@@ -7,9 +7,9 @@ steps vary around that, each much like the one before.
 import math
 import random
 from dataclasses import dataclass, field
+from statistics import fmean, median
 
 from benchmarks.experiments import strategy_for
-from benchmarks.measure.streaming import Sample
 from benchmarks.planning.plan import make_plan
 from benchmarks.planning.request import Request
 from benchmarks.runs.start import new_record
@@ -62,7 +62,7 @@ def simulate(record, truth=lambda variant: 1, seed=0, noise=0.01, drift=0.02, fr
             assert (name, trial.round) not in run.outcomes and done < most
             if not isinstance(fields, dict):
                 level = fields * (1 + drift * done / most) * chance.gauss(1, noise)
-                fields = {"state": "succeeded", "step_time_s": _median_step(level, chance)}
+                fields = {"state": "succeeded", **_step_times(level, chance)}
             times = {"started": 1 + done * TRIAL_SECONDS, "ended": 1 + (done + 1) * TRIAL_SECONDS}
             run.outcomes[name, trial.round] = Summary(variant=name, round=trial.round, **times, **fields)
             run.variants[name] = trial.variant
@@ -71,14 +71,14 @@ def simulate(record, truth=lambda variant: 1, seed=0, noise=0.01, drift=0.02, fr
     return run
 
 
-def _median_step(level, chance):
-    steps, departure, times = Sample(), chance.gauss(0, STEP_NOISE), []
+def _step_times(level, chance):
+    departure = chance.gauss(0, STEP_NOISE)
+    times = []
     innovation = STEP_NOISE * math.sqrt(1 - STEP_CORRELATION**2)
     for _ in range(TIMED_STEPS):
         times.append(level * (1 + departure))
         departure = STEP_CORRELATION * departure + chance.gauss(0, innovation)
-    steps.add(times)
-    return steps.median()
+    return {"step_time_s": median(times), "mean_step_time_s": fmean(times)}
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def rates(effects, repeats, runs, noise=0.01):
         run = simulate(record, lambda variant: true[variant.name], seed, noise)
         results = list(zip(effects, run.comparisons.values(), strict=True))
         trials += len(run.outcomes)
-        false += any(_is_false(it.verdict, effect, record.margin) for effect, it in results)
+        false += any(is_false(it.verdict, effect, record.margin) for effect, it in results)
         missed += any(not it.ci95[0] <= 1 + effect <= it.ci95[1] for effect, it in results)
         for effect, it in results:
             if effect and it.verdict == "slower":
@@ -124,5 +124,5 @@ def flags_of(variant):
     return {flag.text for flag in variant.flags.flags}
 
 
-def _is_false(verdict, effect, margin):
+def is_false(verdict, effect, margin):
     return {"faster": effect >= 0, "slower": effect <= 0, "same": abs(effect) > margin, "inconclusive": False}[verdict]

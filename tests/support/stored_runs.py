@@ -15,8 +15,11 @@ from runner.events import LEAD, Ended, Exited, Started
 FIRST_NIGHT, DAY = 1_767_232_800, 86_400
 
 
-def store_run(store, run_id, seconds=1.0, *, observed=None, tail=None, design=None, **recipe):
-    """`seconds` is a step time, or gives one for a trial; with None the trial fails. `observed` is for its summary."""
+def store_run(store, run_id, seconds=1.0, *, observed=None, tail=None, design=None, edit=None, **recipe):
+    """`seconds` is a step time, or gives one for a trial; with None the trial fails. `observed` is for its summary.
+
+    `edit` changes a trial's chunk, or returns another in its place.
+    """
     plan = make_plan(Request([Layer({"name": "nightly", "command": ["train"], "steps": 12, **recipe}, "the test")]))
     plan, experiment = design(plan) if design else (plan, None)
     created = FIRST_NIGHT + DAY * len(store.run_ids())
@@ -28,6 +31,8 @@ def store_run(store, run_id, seconds=1.0, *, observed=None, tail=None, design=No
             if trial.variant.name not in run.variants():
                 run.add_variant(trial.variant)
             chunk = _chunk(trial, created, seconds(trial) if callable(seconds) else seconds, tail)
+            if edit:
+                chunk = edit(chunk) or chunk
             tally = Tally(trial.variant)
             tally.add_chunk(chunk)
             summary = summarise(trial, trial.id, tally).model_copy(update=observed or {})

@@ -14,7 +14,7 @@ STAND_IN = {"module": "m", "config": "c", "launcher": "axlearn_standin"}
 def test_the_fuji_script_and_its_variants(cli):
     jobsets = cli.json("run", "neuron_fuji", "--dry-run")["items"]
     envs = [trainer_env(it) for it in jobsets]
-    plain = next(env for env in envs if "XLA_FLAGS" not in env and "concat" not in env["NEURON_CC_FLAGS"])
+    plain = next(env for env in envs if env["XLA_FLAGS"] == "" and "concat" not in env["NEURON_CC_FLAGS"])
     assert plain["NEURON_CC_FLAGS"] == (
         "--framework=XLA --model-type transformer --distribution-strategy=llm-training --no-internal-hlo-remat "
         f"--enable-mixed-precision-accumulation -O1 --dump={plain['SLICEBENCH_OUTPUT_DIR']}/neuron_dump"
@@ -23,7 +23,7 @@ def test_the_fuji_script_and_its_variants(cli):
     assert len({env["SLICEBENCH_OUTPUT_DIR"] for env in envs}) == 4
     nested = "--internal-hlo2tensorizer-options=--verify-hlo --num-concat-graphs=8"
     assert sum(nested in shlex.split(env["NEURON_CC_FLAGS"]) for env in envs) == 1
-    assert sorted(len(env["XLA_FLAGS"].split(",")) for env in envs if "XLA_FLAGS" in env) == [1, 7]
+    assert sorted(len(env["XLA_FLAGS"].split(",")) for env in envs if env["XLA_FLAGS"]) == [1, 7]
     assert {"--config=fuji-testtrn", "--jax_backend=neuron", "--data_dir=embedded_in_code"} < {
         *trainer_argv(jobsets[0])
     }

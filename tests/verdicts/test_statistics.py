@@ -91,7 +91,7 @@ def test_auto_stops_each_variant_at_the_interval_that_it_reports():
     truth = {"base": 1, "large": 2, "small": 1.02, "broken": {"state": "failed"}}
     run = simulate(record, lambda variant: truth[variant.axes["env.N"]])
     base, large, small, broken = (variant.name for variant in record.variants)
-    costs = {it: {n: s.step_time_s for (name, n), s in run.outcomes.items() if name == it} for it in run.variants}
+    costs = {it: {n: s.mean_step_time_s for (name, n), s in run.outcomes.items() if name == it} for it in run.variants}
     assert len(costs[large]) == len(costs[broken]) == 3 < len(costs[small]) == len(costs[base]) < 30
     for name in (large, small):
         alpha = 0.05 / 3 * decision_rounds(30)[len(costs[name])]

@@ -18,8 +18,6 @@ from benchmarks.compat.xpk.options import (
     refused_by_create,
     refused_by_create_pathways,
 )
-from benchmarks.compat.xpk.shell_command import with_shell_command
-from benchmarks.compat.xpk.shell_exports import find_export
 from benchmarks.errors import InputError
 from benchmarks.planning.plan import make_plan
 from benchmarks.planning.request import Request
@@ -57,15 +55,10 @@ def create(options: CreateMcjaxOptions) -> None:
     _settle_host_count(options)
 
     request = _request(options, "mcjax", list(options.mcjax_layers()))
-    request = with_shell_command(_with_default_image(request, options), command, on_pathways=False)
+    request = _running(_with_default_image(request, options), command)
     if options.debug_dump_gcs or options.ramdisk_directory:
         settings = make_plan(request).variants[0].settings
         request = replace(request, overrides=[*request.overrides, *options.appending_layers(settings)])
-    script = re.search(r"[\w./-]+\.sh\b", command)
-    if script and request.edits:
-        Terminal().warn(
-            f"if {script[0]} sets LIBTPU_INIT_ARGS or XLA_FLAGS, that shadows the flag edits. It was not read."
-        )
     _launch(request, options)
 
 
@@ -87,11 +80,7 @@ def create_pathways(options: CreatePathwaysOptions) -> None:
 
     request = _request(options, "pathways", list(options.pathways_layers()))
     if command:
-        request = with_shell_command(_with_default_image(request, options), command, on_pathways=True)
-        if find_export(command, "LIBTPU_INIT_ARGS"):
-            Terminal().warn(
-                "--command sets LIBTPU_INIT_ARGS, which Pathways does not read. Use --add-xla-flag for its flags."
-            )
+        request = _running(_with_default_image(request, options), command)
     _launch(request, options)
 
 
@@ -139,6 +128,10 @@ def _request(options: CreateOptions, framework: Framework, own_layers: Sequence[
     if framework == "pathways" and find_accelerator(str(keys["accelerator"])).platform != "tpu":
         raise InputError(f"Pathways runs on TPUs, not on {keys['accelerator']}. Use `slicebench workload create`.")
     return request
+
+
+def _running(request: Request, command: str) -> Request:
+    return replace(request, overrides=[*request.overrides, Layer({"command": ["bash", "-c", command]}, "--command")])
 
 
 def _with_default_image(request: Request, options: CreateOptions) -> Request:

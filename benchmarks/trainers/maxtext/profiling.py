@@ -7,7 +7,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class ProfiledSteps:
-    """The profiled steps. The step after each profile counts too, because writing the profile slows it."""
+    """The profiled steps. The two steps after each profile count too.
+
+    Writing the profile slows the first. The second logs too little, as MaxText times from one dispatch to the next.
+    """
 
     first: int
     steps: int
@@ -20,7 +23,7 @@ class ProfiledSteps:
         offset = step - self.first
         if self.period > 0:
             offset %= self.period
-        return offset <= self.steps
+        return offset <= self.steps + 1
 
 
 def profiled_steps(params: Mapping[str, Any]) -> ProfiledSteps | None:

@@ -24,6 +24,7 @@ from benchmarks.trainers.base import (
 from benchmarks.trainers.maxtext import args, compiling
 from benchmarks.trainers.maxtext.batch import batch_problem
 from benchmarks.trainers.maxtext.description import describe_params
+from benchmarks.trainers.maxtext.faults import MAXTEXT_FAULTS
 from benchmarks.trainers.maxtext.options import BASE_CONFIG, OLD_BASE_CONFIG, MaxTextOptions
 from benchmarks.trainers.maxtext.parallelism import plan_maxtext_mesh
 from benchmarks.trainers.maxtext.precedence import merge_params, uploads_dumps
@@ -47,6 +48,7 @@ _MESH_PARAM = re.compile(r"(ici|dcn)_.*|num_slices|custom_mesh")
 
 class MaxText(Trainer):
     options = MaxTextOptions
+    faults = MAXTEXT_FAULTS
     takes_layouts = True
     counts_microbatch_per_chip = True
 

@@ -1,9 +1,10 @@
 """Save and restore checkpoints, as one file each.
 
-Only the first process touches them, so the others need no shared folder.
+Only the first process touches them, so the others need no shared folder. It logs their times as Orbax does.
 """
 
 import os
+import time
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from .model import State
 
 def save(config: Config, state: State, next_step: int) -> None:
     """Save a checkpoint. It appears whole or not at all, and old ones are deleted only after that."""
+    start = time.perf_counter()
     arrays = multihost_utils.process_allgather(jax.tree.leaves(state), tiled=True)
     if jax.process_index() == 0:
         folder = _folder(config)
@@ -31,11 +33,13 @@ def save(config: Config, state: State, next_step: int) -> None:
         up_to_now = [path for path in _newest_first(config) if path <= saved]
         for old in up_to_now[config.checkpoints_kept :]:
             old.unlink()
-        print(f"saved a checkpoint after step {next_step - 1}", flush=True)
+        seconds = time.perf_counter() - start
+        print(f"Finished save in {seconds:.6f} seconds: the checkpoint after step {next_step - 1}", flush=True)
 
 
 def restore(config: Config, initial: Any) -> tuple[Any, int]:
     """Return the newest state that can be read, on the host, and the step to go on from; or else `initial` and 0."""
+    start = time.perf_counter()
     arrays, structure = jax.tree.flatten(initial)
     next_step = 0
     paths = _newest_first(config) if jax.process_index() == 0 else []
@@ -48,10 +52,12 @@ def restore(config: Config, initial: Any) -> tuple[Any, int]:
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             print(f"passing over the damaged checkpoint {path.name}: {error}", flush=True)
         else:
-            print(f"restored the checkpoint after step {next_step - 1}", flush=True)
             break
     if jax.process_count() > 1:
         arrays, next_step = multihost_utils.broadcast_one_to_all((arrays, np.int32(next_step)))
+    if next_step:
+        seconds = time.perf_counter() - start
+        print(f"Finished load in {seconds:.6f} seconds: the checkpoint after step {next_step - 1}", flush=True)
     return jax.tree.unflatten(structure, arrays), int(next_step)
 
 

@@ -1,11 +1,8 @@
 """Run the training loop, and log its steps as MaxText does."""
 
-import contextlib
-import os
 import signal
 import threading
 import time
-from importlib import import_module, metadata
 from typing import Any
 
 import jax
@@ -14,7 +11,8 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding
 from numpy.typing import NDArray
 
-from . import checkpoints
+from ..jax_startup import start_jax
+from . import checkpoints, memory
 from .config import Config
 from .model import State, initial_weight, synthetic_tokens, weight_shapes
 from .sharding import batch_sharding, make_mesh, sharded_step, state_sharding
@@ -22,11 +20,7 @@ from .sharding import batch_sharding, make_mesh, sharded_step, state_sharding
 
 def train(config: Config) -> int:
     """Train, and return an exit status."""
-    _join_other_processes()
-    wanted = os.environ.get("SLICEBENCH_PLATFORM", "cpu")
-    if jax.default_backend() == "cpu" and wanted != "cpu":  # JAX falls back to the CPU with a warning at most.
-        print(f"JAX finds no {wanted} here, and would time the CPU. Check JAX's plugin and the driver.")
-        return 1
+    start_jax()
     # JAX's own handler swallows SIGTERM, for a preemption service that this trainer does not use.
     terminated = threading.Event()
     if config.checkpoint_period:
@@ -49,12 +43,16 @@ def train(config: Config) -> int:
         # JAX returns before the work is done, so wait for all of it: the new weights as well as the loss.
         state, loss = jax.block_until_ready(step_once(state, tokens, np.float32(step)))
         _report(config, step, time.perf_counter() - start, float(loss))
+        if step == first_step:  # A soak is stopped before its last step, so this cannot wait for the end.
+            memory.log_compiled_memory(step_once.lower(state, tokens, np.float32(step)).compile())
+            memory.log_peak_in_use()
         if config.checkpoint_period:
             must_stop = _on_any_process(terminated.is_set())
             if must_stop or (step + 1) % config.checkpoint_period == 0:
                 checkpoints.save(config, state, step + 1)
             if must_stop:
                 return 128 + signal.SIGTERM
+    memory.log_peak_in_use()
     return 0
 
 
@@ -74,27 +72,8 @@ def _on_any_process(condition: bool) -> bool:
     return bool(multihost_utils.process_allgather(np.bool_(condition)).any())
 
 
-def _join_other_processes() -> None:
-    if os.environ.get("JAX_PLATFORMS") == "proxy":
-        import_module("pathwaysutils").initialize()
-    elif "JAX_PROCESS_COUNT" not in os.environ:
-        if "TPU_WORKER_ID" in os.environ:
-            jax.distributed.initialize()
-    elif int(os.environ["JAX_PROCESS_COUNT"]) > 1:
-        address = os.environ["JAX_COORDINATOR_ADDRESS"]
-        jax.distributed.initialize(
-            address,
-            int(os.environ["JAX_PROCESS_COUNT"]),
-            int(os.environ["JAX_PROCESS_ID"]),
-            cluster_detection_method="deactivate",
-            coordinator_bind_address=address if address.startswith("127.") else None,
-        )
-
-
 def _describe(config: Config, mesh: Mesh) -> None:
-    for package in ("jax", "jaxlib", "libtpu"):
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            print(f"System Information: {package} Version: {metadata.version(package)}")
+    print(f"Num_devices: {mesh.size}, shape {mesh.devices.shape}")
     kind = "hybrid" if max(config.dcn or [1]) > 1 else "standard"
     print(
         f"process {jax.process_index()} of {jax.process_count()}, {mesh.size} {jax.default_backend()} devices, "

@@ -54,3 +54,9 @@ def test_the_main_job_runs_beside_another_benchmarks_package(in_a_maxtext_checko
 @pytest.mark.parametrize("recipe", sorted(path.stem for path in Path(ROOT, "recipes").glob("*.yaml")))
 def test_a_bundled_recipe_is_found_by_name(in_a_maxtext_checkout, recipe):
     assert json.loads(in_a_maxtext_checkout("flags", "explain", recipe, "--json"))["variants"]
+
+
+def test_the_microbenchmarks_run_outside_the_checkout(in_a_maxtext_checkout):
+    [variant] = json.loads(in_a_maxtext_checkout("run", "microbenchmarks", "--json"))["variants"]
+    assert variant["metrics"]["bandwidth/all_gather-4MiB"] > 0
+    assert variant["metrics"]["matmul/512"] > 0

@@ -28,6 +28,10 @@ def test_two_processes_go_on_from_their_checkpoints_with_the_same_losses(cli):
     assert (unbroken["restarts"], restored["restarts"], restored["repeated_steps"]) == (0, 1, 0)
     assert restored["cause"]["exit_code"] == 143
     assert restored["disruptions"][0]["resumed_from"] > 10
+    assert unbroken["metrics"].keys() == {"peak_memory", "checkpoint_save"}
+    assert restored["metrics"]["checkpoint_restore"] > 0
+    # The two devices share 3,584 weights, each with two more numbers for the optimizer.
+    assert 3584 * 3 * 4 / 2 < unbroken["metrics"]["peak_memory"] * 2**30 < 2**20
 
     run = Store().open("both")
     first, second = (

@@ -1,0 +1,54 @@
+"""Put a comparison into words for an experiment's answer, whatever its metric."""
+
+from collections.abc import Iterable
+
+from benchmarks.loop.conclusion import Statement
+from benchmarks.spec.keys.metrics import CHIP_TIME, MetricInfo
+from benchmarks.verdicts.caveats import Caveat
+from benchmarks.verdicts.intervals import UNBOUNDED_RATIO
+
+
+def is_chip_time(metric: MetricInfo) -> bool:
+    return metric.name == CHIP_TIME.name
+
+
+def metric_text(metric: MetricInfo) -> str:
+    """Return the metric with its unit, such as `bandwidth (GB/s)`."""
+    if is_chip_time(metric):
+        return "chip time"
+    if metric.unit:
+        return f"{metric.words} ({metric.unit})"
+    return metric.words
+
+
+def interval_text(ci95: tuple[float | None, float | None], metric: MetricInfo) -> str | None:
+    """Return an interval of costs as changes of the metric, the lower one first."""
+    if not (ci95[0] and ci95[1]):
+        return None
+    low, high = sorted([metric.change(ci95[0]), metric.change(ci95[1])])
+    if 1 + high >= UNBOUNDED_RATIO:
+        return f"{low:+.1%} to any"
+    return f"{low:+.1%} to {high:+.1%}"
+
+
+def consequence_text(ratio: float, metric: MetricInfo) -> str:
+    """Return what a change does, such as `lowers bandwidth (GB/s) by 20.0%`."""
+    change = metric.change(ratio)
+    if is_chip_time(metric):
+        direction = "more" if change > 0 else "less"
+        return f"takes {abs(change):.1%} {direction} chip time for the same work"
+    verb = "raises" if change > 0 else "lowers"
+    return f"{verb} {metric_text(metric)} by {abs(change):.1%}"
+
+
+def distinct(caveats: Iterable[Caveat]) -> list[Caveat]:
+    """Comparisons that share a baseline all have its caveats."""
+    return list(dict.fromkeys(caveats))
+
+
+def caveat_statements(caveats: Iterable[Caveat]) -> list[Statement]:
+    return [Statement(text=f"Caveat: {caveat.message}") for caveat in distinct(caveats)]
+
+
+def caveats_as_json(caveats: Iterable[Caveat]) -> list[dict[str, str]]:
+    return [caveat.model_dump(mode="json") for caveat in distinct(caveats)]

@@ -1,0 +1,104 @@
+"""Read the last lines of the containers that failed, and find the one whose error came first."""
+
+import contextlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from runner.errors import Unreachable
+from runner.events import STILL_RUNNING, Exited
+from runner.jobset.pods import CONTAINERS
+from runner.kubernetes.api import Api, ApiError
+from runner.kubernetes.failures import MOST_AT_ONCE, Failure
+from runner.kubernetes.log_lines import Lines, NoLog, timed_lines
+from runner.kubernetes.objects import Pod
+from runner.last_words.errors import last_error
+from runner.last_words.restarts import would_recur
+from runner.last_words.tails import SEARCHED_LINES, Tail
+from runner.workload import Workload
+
+_MOST_PODS_SEARCHED = 256
+_LINES_OF_A_SEARCHED_POD = 1000
+
+
+class LastLines:
+    def __init__(self, api: Api, workload: Workload) -> None:
+        self._api = api
+        self._workload = workload
+
+    def exits(self, failures: Sequence[Failure], attempt: int) -> list[Exited]:
+        with ThreadPoolExecutor(MOST_AT_ONCE) as threads:
+            return list(threads.map(lambda failure: self._exited(failure, attempt), failures))
+
+    def culprit(self, exits: Sequence[Exited], others: Sequence[Pod]) -> Exited | None:
+        """If these processes only lost a peer, return the one of the other pods that first printed a fault of its own.
+
+        That one may still be running: after an exception, JAX waits for the other processes before it exits.
+        """
+        for exited in exits:
+            error = last_error(exited.tail, self._workload.error_rules, exited.exit_code)
+            if not (exited.exit_code and error and error.is_follow_on):
+                return None
+        trainers = [pod for pod in others if CONTAINERS["trainer"] in pod.containers][:_MOST_PODS_SEARCHED]
+        with ThreadPoolExecutor(MOST_AT_ONCE) as threads:
+            suspects = list(threads.map(lambda pod: self._suspect(pod, exits[0]), trainers))
+        at_fault = [suspect for suspect in suspects if suspect.error_at]
+        return min(at_fault, key=lambda suspect: suspect.error_at or 0, default=None)
+
+    def would_recur(self, exits: Sequence[Exited], lead: Pod | None) -> bool:
+        def leads_lines() -> list[str] | None:
+            lines = self._read(lead.name, CONTAINERS["trainer"]) if lead else None
+            return lines.texts if lines else None
+
+        return would_recur(exits, self._workload.error_rules, leads_lines)
+
+    def _exited(self, failure: Failure, attempt: int) -> Exited:
+        pod = failure.pod
+        end = failure.exit
+        at = failure.at
+        tail = Tail()
+        # A container may restart in place at any moment. Its last line shows which run a log is from.
+        logs_to_try = (False, True) if end else (False,)
+        for previous in logs_to_try:
+            lines = self._read(pod.name, failure.container, previous)
+            if not (lines and lines.texts):
+                continue
+            may_have_restarted = end and (end.restarted or not failure.ends_attempt)
+            has_moved_on = may_have_restarted and lines.times[-1] >= at + 1
+            is_doubtful = end and end.restarted and not previous and pod.containers[failure.container].running
+            if not has_moved_on and not is_doubtful:
+                tail.extend(lines.texts, lines.times)
+                if end:  # The log's times are finer than the pod's, which are whole seconds.
+                    at = max(at, min(lines.times[-1], at + 0.999))
+                break
+        else:
+            texts = end.message.splitlines() if end else []
+            tail.extend(texts, [at] * len(texts))
+        code = end.code if end else None
+        words = tail.last_words(self._workload.error_rules, code, at)
+        name = self._workload.name
+        return Exited(name, attempt, at, failure.source, code, failure.reason, words.lines, error_at=words.error_at)
+
+    def _suspect(self, pod: Pod, follower: Exited) -> Exited:
+        container = pod.containers[CONTAINERS["trainer"]]
+        code = next((end.code for end in container.exits.values()), None)
+        tail = Tail()
+        lines = self._read(pod.name, container.name, count=_LINES_OF_A_SEARCHED_POD)
+        if lines and code != 0:
+            tail.extend(lines.texts, lines.times)
+        words = tail.last_words(self._workload.error_rules, code, follower.at)
+        source = f"trainer-{pod.slice * self._workload.accelerator.hosts + pod.rank}"
+        reason = "" if code else STILL_RUNNING
+        name = self._workload.name
+        return Exited(name, follower.attempt, follower.at, source, code, reason, words.lines, error_at=words.error_at)
+
+    def _read(self, pod: str, container: str, previous: bool = False, count: int = SEARCHED_LINES) -> Lines | None:
+        """Return a container's last lines, or None if none can be read at once."""
+        tail = Lines([], [], [])
+        query = {"container": container, "timestamps": "true", "tailLines": count, "previous": previous and "true"}
+        with contextlib.suppress(ApiError, Unreachable, NoLog):
+            for lines in timed_lines(self._api.stream(self._api.path("pods", pod, "log"), query, patience_s=2)):
+                tail.stamps.extend(lines.stamps)
+                tail.times.extend(lines.times)
+                tail.texts.extend(lines.texts)
+            return tail
+        return tail if tail.texts else None

@@ -1,0 +1,144 @@
+"""Give a word the value that a shell would: remove quotes, and expand variables, defaults and arithmetic."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from xla_flags.shell.arithmetic import calculate
+from xla_flags.shell.state import State
+from xla_flags.shell.syntax import Script, Word
+from xla_flags.shell.values import BREAK, is_known, unknown
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+EXPANSIONS = {"simple_expansion", "expansion", "arithmetic_expansion", "command_substitution", "process_substitution"}
+_QUOTES = {"string", "raw_string", "ansi_c_string"}
+# The grammar misses a variable in a few places, so plain text is searched for those too.
+_IN_QUOTED_TEXT = re.compile(r'\\\n|\\(?P<escaped>[$`"\\])|\$(?P<name>[A-Za-z_]\w*|\d)')
+_IN_BARE_TEXT = re.compile(r"\\\n|\\(?P<escaped>.)|\$(?P<name>[A-Za-z_]\w*|\d)")
+_PARAMETER = re.compile(r"\$\{(?P<name>\w+|[@*#])(?:\[(?P<index>[@*]|\d+)\])?(?P<operator>:?[-=+?]|\}\Z)", re.ASCII)
+_ANSI_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
+
+
+def text_of(word: Word, state: State) -> str:
+    """Return the word as one piece of text, as on the right of an assignment."""
+    return _Expander(word.script, state, splits=False).word(word, quoted=False).replace(BREAK, " ")
+
+
+def arguments_of(words: Iterable[Word], state: State) -> list[str]:
+    """Return the arguments that the words become. An expansion with no quotes is split at its spaces."""
+    arguments = []
+    for word in words:
+        text = _Expander(word.script, state, splits=True).word(word, quoted=False)
+        if not text and word.source.endswith(("'", '"')) and "@" not in word.source:
+            arguments.append("")
+        arguments += filter(None, text.split(BREAK))
+    return arguments
+
+
+class _Expander:
+    def __init__(self, script: Script, state: State, splits: bool) -> None:
+        self._script = script
+        self._state = state
+        self._splits = splits
+
+    def word(self, word: Word, quoted: bool) -> str:
+        text = ""
+        position = word.start
+        for node in _outermost_parts(word.nodes):
+            # Within double quotes, a node may begin with the spaces before it.
+            start = node.end_byte - len(self._script.data[node.start_byte : node.end_byte].lstrip())
+            if start < position or node.end_byte > word.end:
+                continue
+            text += self._plain(self._script.between(position, start), quoted)
+            text += self._part(node, start, quoted)
+            position = node.end_byte
+        return text + self._plain(self._script.between(position, word.end), quoted)
+
+    def _plain(self, text: str, quoted: bool) -> str:
+        def replacement(found: re.Match[str]) -> str:
+            if found["name"]:
+                return self._variable(found["name"], None, found[0])
+            return found["escaped"] or ""
+
+        return (_IN_QUOTED_TEXT if quoted else _IN_BARE_TEXT).sub(replacement, text)
+
+    def _part(self, node: Node, start: int, quoted: bool) -> str:
+        source = self._script.between(start, node.end_byte)
+        if node.has_error:
+            return unknown(source)
+        if node.type == "string":
+            return self.word(self._inside(node, start + 1, node.end_byte - 1), quoted=True)
+        if node.type == "raw_string":
+            return source if quoted else source[1:-1]
+        if node.type == "ansi_c_string":
+            return re.sub(r"\\(.)", lambda found: _ANSI_ESCAPES.get(found[1]) or unknown(found[0]), source[2:-1])
+        value = self._expansion(node, start, quoted)
+        if self._splits and not quoted:
+            return re.sub(r"[ \t\n]+", BREAK, value)
+        return value
+
+    def _expansion(self, node: Node, start: int, quoted: bool) -> str:
+        source = self._script.between(start, node.end_byte)
+        if node.type == "simple_expansion":
+            return self._variable(source[1:], None, source)
+        if node.type == "expansion":
+            return self._parameter(node, start, quoted)
+        if source.startswith("$(("):
+            expression = self.word(self._inside(node, start + len("$(("), node.end_byte - len("))")), quoted=True)
+            number = calculate(expression, self._state.value)
+            if number is not None:
+                return str(number)
+        return unknown(source)
+
+    def _parameter(self, node: Node, start: int, quoted: bool) -> str:
+        """Expand `${NAME}` or `${NAME:-default}`. A variable that nothing here has set takes its default."""
+        source = self._script.between(start, node.end_byte)
+        match = _PARAMETER.match(source)
+        if not match:
+            return unknown(source)
+        name = match["name"]
+        operator = match["operator"]
+        value = self._variable(name, match["index"], source)
+        if operator == "}" or operator.endswith("?"):
+            return value
+
+        is_set = self._state.value(name) is not None and (value != "" or not operator.startswith(":"))
+        operand = self._inside(node, start + match.end(), node.end_byte - 1)
+        if operator.endswith("+"):
+            if is_set and not is_known(value):
+                return unknown(source)
+            return self.word(operand, quoted) if is_set else ""
+        if is_set:
+            return value
+        default = self.word(operand, quoted)
+        if operator.endswith("="):
+            self._state.assign(name, default.replace(BREAK, " "))
+        return default
+
+    def _variable(self, name: str, index: str | None, source: str) -> str:
+        value = self._state.value(name)
+        if value is None:
+            return "" if self._state.is_surely_unset(name) else unknown(source)
+        if "@" in (name, index):
+            return value
+        members = value.split(BREAK)
+        if "*" in (name, index):
+            return unknown(source) if self._state.variables.get("IFS") else " ".join(members)
+        position = int(index or 0)
+        return members[position] if position < len(members) else ""
+
+    def _inside(self, node: Node, start: int, end: int) -> Word:
+        return Word(self._script, start, end, tuple(node.children))
+
+
+def _outermost_parts(nodes: Iterable[Node]) -> Iterator[Node]:
+    """Yield the quoted texts and the expansions that are not within another."""
+    for node in nodes:
+        if node.type in EXPANSIONS or node.type in _QUOTES:
+            yield node
+        else:
+            yield from _outermost_parts(node.children)
