@@ -7,9 +7,9 @@ from benchmarks.api.arguments import Place, argument_layers, as_text, id_of, req
 from benchmarks.api.logged import Logged
 from benchmarks.api.results import typed_result_of
 from benchmarks.errors import InputError
+from benchmarks.launching import launch
 from benchmarks.planning.request import Request
 from benchmarks.planning.soak import as_soak, require_length
-from benchmarks.runs import launch
 from benchmarks.runs.launch_options import Destination, Detach, Follow, InCluster, LaunchOptions
 from benchmarks.runs.result import RunResult
 from benchmarks.spec.recipe import Recipe

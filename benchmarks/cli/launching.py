@@ -11,8 +11,8 @@ import click
 from benchmarks.checks.before_launch import CompilerRefusedError
 from benchmarks.cli.base import FAILED, say
 from benchmarks.cli.progress import Terminal, watching
+from benchmarks.launching.launch import launch
 from benchmarks.planning.request import Request
-from benchmarks.runs.launch import launch
 from benchmarks.runs.launch_options import Destination, Detach, Follow, InCluster, Launched, LaunchOptions
 from benchmarks.runs.manifest_text import as_json_list, as_yaml_documents
 from runner.jobset import Manifest

@@ -196,7 +196,7 @@ def supervise(
     Example:
       slicebench schedule supervise --store=gs://my-bucket/runs --run=nightly-42
     """
-    from benchmarks.runs import in_pod
+    from benchmarks.launching import in_pod
 
     assignment = in_pod.Assignment(
         store=place, run_id=run_id, schedule_key=key, record_file=file, retry_failed=retry_failed, probe=probe

@@ -12,8 +12,9 @@ from benchmarks.cli.launching import print_run
 from benchmarks.cli.options import json_option, store_option
 from benchmarks.cli.progress import Terminal, watching
 from benchmarks.cli.run_options import ResumeOptions
+from benchmarks.launching import launch
 from benchmarks.reports.terminal import print_lines, print_result, print_table
-from benchmarks.runs import cancelling, launch
+from benchmarks.runs import cancelling
 from benchmarks.runs.backends import workloads_by_status
 from benchmarks.runs.launch_options import LaunchOptions
 from benchmarks.runs.listing import RunOverview, list_overviews

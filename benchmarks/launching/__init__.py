@@ -1,0 +1,1 @@
+"""The ways in which a run is started or resumed, and the message that is sent when it ends."""
