@@ -32,6 +32,7 @@ KEYS_BY_PAGE = {
     "estimates.md": ("estimate",),
     "experiments.md": ("max_repeats", "repeats", "tune"),
     "flags.md": ("bundles", "neuron_cc_flags", "xla_flags"),
+    "notifications.md": ("notify",),
     "pathways.md": ("pathways",),
     "soak.md": ("checkpoints", "disruptions", "objectives", "stall"),
     "trainers.md": ("axlearn", "maxtext", "mesh", "mesh_rules", "source"),

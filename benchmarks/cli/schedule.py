@@ -24,9 +24,8 @@ from benchmarks.runs.launch_options import LaunchOptions, OnSchedule
 from benchmarks.spec.layers import site_layers
 from benchmarks.store.runs import run_arguments
 from benchmarks.supervision.cron import check_timing
-from runner.errors import Unreachable, WorkloadError
+from runner.errors import Unreachable
 from runner.settings import Cluster
-from xla_flags.errors import FlagError
 
 if TYPE_CHECKING:
     from benchmarks.supervision.schedules import Schedule
@@ -218,9 +217,11 @@ def _crash_is_no_verdict() -> Iterator[None]:
 
     Python's own status would be 1. That fails the Job, and would leave the workload without a supervisor.
     """
+    from benchmarks.launching.in_pod import FINAL_ERRORS
+
     try:
         yield
-    except (InputError, FlagError, WorkloadError, Unreachable):
+    except (*FINAL_ERRORS, Unreachable):
         raise
     except Exception:
         traceback.print_exc()

@@ -12,23 +12,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.errors import InputError
+from benchmarks.launching.notifications import tell_of_end, tell_of_error
 from benchmarks.loop.progress import Progress
 from benchmarks.runs import drive
 from benchmarks.runs.history import regression
 from benchmarks.runs.launch_options import InPod, LaunchOptions
 from benchmarks.runs.read import RunState
 from benchmarks.spec.keys.own_code import Source
+from benchmarks.spec.secrets import Secrets
 from benchmarks.store.folders import Damaged
 from benchmarks.store.lease import Busy, Lease, driver_of, revoke
 from benchmarks.store.records import RunRecord
 from benchmarks.store.runs import Store, StoredRun, read_run_record
 from benchmarks.supervision.manifests import COMPONENT_LABEL, JOB_NAME, JOB_UID, scheduled_run_id
 from benchmarks.supervision.supervisor import rights_for
-from runner.errors import Unreachable
+from runner.errors import Unreachable, WorkloadError
+from runner.jobset.pods import MANAGED_BY
 from runner.kubernetes.api import Api, ApiError
 from runner.kubernetes.contexts import IN_CLUSTER
 from runner.kubernetes.permissions import missing_permissions
+from runner.names import label_selector
+from xla_flags.errors import FlagError
 
+FINAL_ERRORS = (InputError, FlagError, WorkloadError)
+"""These errors fail the supervisor's Job at once. After any other, the Job starts a successor."""
 _WAIT_S = 5
 
 
@@ -51,11 +58,21 @@ def supervise(assignment: Assignment, progress: Progress) -> StoredRun | None:
     is_complete = assignment.run_id or (assignment.schedule_key and assignment.record_file)
     if JOB_NAME not in os.environ or not is_complete:
         raise InputError("This command is for a supervisor's pod. Use --in-cluster, or `slicebench schedule create`.")
-    store = Store(assignment.store)
     if assignment.record_file:
         record = read_run_record(assignment.record_file)
     else:
-        record = store.open(assignment.run_id or "").record
+        record = Store(assignment.store).open(assignment.run_id or "").record
+    try:
+        return _do(assignment, record, progress)
+    except Exception as error:
+        is_final = isinstance(error, FINAL_ERRORS)
+        if record.notify and not assignment.probe and (is_final or _is_last_try(record)):
+            tell_of_error(record, os.environ[JOB_NAME], error, progress)
+        raise
+
+
+def _do(assignment: Assignment, record: RunRecord, progress: Progress) -> StoredRun | None:
+    store = Store(assignment.store)
     _refuse_unknown_settings(store, record, assignment.retry_failed)
     if assignment.probe:
         _probe(store, record)
@@ -115,7 +132,7 @@ def _drive_single_run(
     # Only a Job's first supervisor retries. A successor must not retry what has failed since, or withdraw a
     # cancellation that came since.
     retry_failed = retry_failed and run.claim_retry(job_uid)
-    _retry_while_busy(lambda: _drive(run, progress, retry_failed), record, progress)
+    _retry_while_busy(lambda: _drive(run, record, progress, retry_failed), record, progress)
     return run
 
 
@@ -127,7 +144,7 @@ def _drive_tick(store: Store, template: RunRecord, schedule_key: str, run_id: st
     """
     run = store.find(run_id)
     if run and RunState(run).is_finished:
-        _drive(run, progress)
+        _drive(run, template, progress)
         return
     schedule = store.schedule(schedule_key)
     with Lease(schedule) as lease:
@@ -136,17 +153,29 @@ def _drive_tick(store: Store, template: RunRecord, schedule_key: str, run_id: st
             previous = store.find(latest_id) if latest_id else None
             if previous and not RunState(previous).is_finished:
                 progress.say(f"The run {latest_id} lost its supervisor. It goes first, unless cancelled.")
-                _drive(previous, progress)
+                _drive(previous, template, progress)
                 lease.check()
             if not schedule.add_run(latest_number + 1, run_id):
                 raise Busy(f"Another run of the schedule {schedule_key} has just begun.")
         version = importlib.metadata.version("slicebench")
         record = template.model_copy(update={"id": run_id, "created": time.time(), "slicebench": version})
-        _drive(store.create(record) or store.open(run_id), progress)
+        _drive(store.create(record) or store.open(run_id), template, progress)
 
 
-def _drive(run: StoredRun, progress: Progress, retry_failed: bool = False) -> None:
+def _drive(run: StoredRun, own_record: RunRecord, progress: Progress, retry_failed: bool = False) -> None:
+    """The pod has the URLs of `own_record`. A schedule's earlier run may have named others."""
     drive.resume(run, LaunchOptions(destination=InPod(), retry_failed=retry_failed), progress)
+    tell_of_end(run, own_record.notify, Secrets(), progress)
+
+
+def _is_last_try(record: RunRecord) -> bool:
+    """Say whether the Job would fail, and start no successor, if this pod failed."""
+    with contextlib.suppress(WorkloadError, Unreachable), _api(record) as api:
+        jobs, _ = api.list(api.path("jobs"), label_selector(MANAGED_BY))
+        for job in jobs:
+            if job["metadata"]["uid"] == os.environ[JOB_UID]:
+                return bool(job["status"].get("failed", 0) >= job["spec"]["backoffLimit"])
+    return False
 
 
 def _retry_while_busy(work: Callable[[], None], record: RunRecord, progress: Progress) -> None:

@@ -18,6 +18,7 @@ from benchmarks.planning.request import Request
 from benchmarks.runs import dry_run
 from benchmarks.runs.launch_options import BareWorkload, Detach, InCluster, Launched, LaunchOptions, OnSchedule
 from benchmarks.runs.snapshots import Snapshots
+from benchmarks.spec.secrets import Secrets
 
 if TYPE_CHECKING:
     from benchmarks.runs.start import NewRun
@@ -44,6 +45,7 @@ def launch(request: Request, options: LaunchOptions, progress: Progress) -> Laun
 def resume(run: StoredRun, options: LaunchOptions, progress: Progress) -> None:
     """Go on with a stored run, here or under a supervisor. No finished trial is repeated."""
     from benchmarks.experiments import strategy_for
+    from benchmarks.launching.notifications import tell_of_end
     from benchmarks.runs import drive, hand_over
     from benchmarks.runs.interruption import saying_what_is_left
     from benchmarks.runs.read import RunState
@@ -55,6 +57,7 @@ def resume(run: StoredRun, options: LaunchOptions, progress: Progress) -> None:
     was_finished = RunState(run).is_finished
     with saying_what_is_left(Store(run.objects.place), run.record.id, progress):
         drive.resume(run, options, progress)
+    tell_of_end(run, run.record.notify, Secrets(), progress)
     strategy_for(run.record).deliver(run, progress, keep_existing=was_finished)
 
 
@@ -73,6 +76,8 @@ def _launch(request: Request, options: LaunchOptions, progress: Progress) -> Lau
     )
     if runs_trials and not options.dry_run:
         _require_images(plan, options)
+    if runs_trials and not isinstance(options.destination, BareWorkload):
+        _check_recipients(plan, options, progress)
     plan = _with_xpk_storage(plan, request, options, progress)
     snapshots = Snapshots(options.store, None if options.dry_run else options.run_id)
     plan = snapshots.taken_for(plan)
@@ -132,6 +137,7 @@ def _send(new_run: NewRun, progress: Progress) -> Launched:
 
 def _run_from_here(new_run: NewRun, progress: Progress) -> StoredRun:
     from benchmarks.experiments import strategy_for
+    from benchmarks.launching.notifications import tell_of_end
     from benchmarks.runs import drive
     from benchmarks.runs.interruption import saying_what_is_left
     from benchmarks.store.runs import Store
@@ -140,6 +146,7 @@ def _run_from_here(new_run: NewRun, progress: Progress) -> StoredRun:
     with saying_what_is_left(store, new_run.record.id, progress):
         run = drive.start(new_run, store, progress)
     if not isinstance(new_run.options.destination, Detach):
+        tell_of_end(run, new_run.plan.recipients, new_run.plan.secrets, progress)
         strategy_for(run.record).deliver(run, progress, keep_existing=False)
     return run
 
@@ -160,6 +167,21 @@ def _store_answer(new_run: NewRun) -> StoredRun:
 def _require_images(plan: Plan, options: LaunchOptions) -> None:
     if plan.variants[0].settings.cluster.is_named and dry_run.lacks_an_image(plan):
         raise InputError(f"A cluster needs an image that holds the trainer. Name it with {options.image_option}.")
+
+
+def _check_recipients(plan: Plan, options: LaunchOptions, progress: Progress) -> None:
+    """Refuse a URL that cannot work now, since nobody would hear of that when the run fails."""
+    if plan.recipients is None:
+        return
+    from benchmarks.launching.notifications import problems_with_urls
+
+    problems = list(problems_with_urls(plan.recipients, plan.secrets))
+    if problems and not options.dry_run:
+        raise InputError(*problems)
+    for problem in problems:
+        progress.warn(f"a real run would be refused. {problem}")
+    if isinstance(options.destination, Detach):
+        progress.warn("with --detach, `notify` sends nothing until `resume` has finished the run. See --in-cluster.")
 
 
 def _with_xpk_storage(plan: Plan, request: Request, options: LaunchOptions, progress: Progress) -> Plan:

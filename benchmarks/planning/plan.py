@@ -13,6 +13,7 @@ from benchmarks.planning.edits import edits_in, explain_idle_edits, find_malform
 from benchmarks.planning.hiding import refuse_secrets_in_names, secrets_of
 from benchmarks.planning.matrix import Axes
 from benchmarks.planning.plan_size import check_size_of_bundles, check_size_of_trials, check_total_size
+from benchmarks.planning.recipients import Recipients, recipients_of
 from benchmarks.planning.request import Request
 from benchmarks.planning.resolution import Resolver
 from benchmarks.planning.trainers_flags import warn_of_flags_that_stay
@@ -43,6 +44,7 @@ class Plan:
     warnings: Sequence[str] = ()
     files: frozenset[Path] = frozenset()
     """The files of the recipe, of all that it extends, and of the site's config."""
+    recipients: Recipients | None = None
 
     @property
     def sequential(self) -> bool:
@@ -71,6 +73,7 @@ def make_plan(request: Request) -> Plan:
     repeats = _repeats(recipe, request.ab)
     check_size_of_trials(layers, axes, repeats, definitions)
     secrets = secrets_of([*layers, *choices, *_left_out(all_choices, choices)])
+    recipients = recipients_of(recipe.notify, layers, secrets)
     resolver = Resolver(name, definitions, secrets, request.use_site_cluster)
     variants = list(_resolve_cells(request, overrides, matrix.cells(axes, exclusions), resolver))
     if not variants and not request.ab:
@@ -98,7 +101,7 @@ def make_plan(request: Request) -> Plan:
     if request.exact_workload_name and len(variants) == 1 and variants[0].settings.workload_name:
         variants = [variants[0].model_copy(update={"axes": {}})]
     files = frozenset(layer.file for layer in request.layers if layer.file)
-    return Plan(name, recipe, variants, repeats, secrets, warnings, files)
+    return Plan(name, recipe, variants, repeats, secrets, warnings, files, recipients)
 
 
 def _left_out(all_choices: Sequence[Layer], chosen: Sequence[Layer]) -> list[Layer]:

@@ -4,6 +4,7 @@ from benchmarks.errors import InputError
 from benchmarks.experiments import strategy_for
 from benchmarks.loop.driver import Driver
 from benchmarks.loop.progress import Progress
+from benchmarks.planning.recipients import learn_urls
 from benchmarks.runs.admission import admit, check_trials
 from benchmarks.runs.announcements import announce_limits_without_a_client, describe_start
 from benchmarks.runs.backends import open_backend
@@ -39,6 +40,8 @@ def resume(run: StoredRun, options: LaunchOptions, progress: Progress, secrets: 
 
     if secrets is None:
         secrets = Secrets()
+    if run.record.notify:
+        learn_urls(run.record.notify.variables, secrets)
     if options.retry_failed or not run.is_cancelled():
         _check_resumable(run)
     in_pod = isinstance(options.destination, InPod)

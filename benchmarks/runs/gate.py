@@ -18,14 +18,20 @@ class Judgement:
     """A sentence for each reason why the run fails the gate."""
     notes: list[str] = field(default_factory=list)
     """The run's caveats."""
-    can_accept: bool = False
-    """Whether accepting the run would answer all the reasons."""
+    has_faults: bool = False
+    """Whether something is wrong with the run itself, whatever the earlier runs were like."""
+    has_regressed: bool = False
+
+    @property
+    def can_accept(self) -> bool:
+        """Whether accepting the run would answer all the reasons."""
+        return self.has_regressed and not self.has_faults
 
 
 def judge(latest: RunState, state: str, trends: Mapping[str, Trend]) -> Judgement:
     """Judge the latest run, whose state is `state`. `trends` are those of the history that ends with it."""
     if state != "finished":
-        return Judgement(reasons=[_why_not_finished(latest, state)])
+        return Judgement(reasons=[_why_not_finished(latest, state)], has_faults=True)
     faults: list[str] = []
     regressions: list[str] = []
     notes: list[str] = []
@@ -35,7 +41,7 @@ def judge(latest: RunState, state: str, trends: Mapping[str, Trend]) -> Judgemen
         regression = trends[name].regression() if side.measured else None
         if regression:
             regressions.append(regression)
-    return Judgement([*faults, *regressions], notes, can_accept=not faults)
+    return Judgement([*faults, *regressions], notes, has_faults=bool(faults), has_regressed=bool(regressions))
 
 
 def _why_not_finished(latest: RunState, state: str) -> str:

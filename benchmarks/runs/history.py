@@ -222,11 +222,15 @@ class History:
 
 def regression(store: Store, run_id: str) -> str | None:
     """Return why this run fails the gate, judged by the runs of its recipe up to it. Return None if it passes."""
-    record = store.open(run_id).record
+    return " ".join(judgement_of(store, store.open(run_id).record).reasons) or None
+
+
+def judgement_of(store: Store, record: RunRecord) -> Judgement:
+    """Return the gate's judgement as it was when this run was the latest. A run that no history tracks passes."""
     history = History(store, record.name, until=record)
-    if history.judged_run_id != run_id:
-        return None
-    return " ".join(history.judgement.reasons) or None
+    if history.judged_run_id != record.id:
+        return Judgement()
+    return history.judgement
 
 
 def accept_run(store: Store, recipe: str, run_id: str) -> None:

@@ -65,6 +65,7 @@ def new_record(
         max_parallel=plan.recipe.max_parallel,
         max_chips=plan.recipe.max_chips,
         experiment=experiment,
+        notify=plan.recipients,
     )
 
 

@@ -10,9 +10,10 @@ from benchmarks.spec.keys.experiments import ExperimentKeys
 from benchmarks.spec.keys.flag_edits import FlagEdits, OwnBundleOrItsFlags, XlaFlags
 from benchmarks.spec.keys.mesh import MeshKeys
 from benchmarks.spec.keys.metrics import MetricKeys
+from benchmarks.spec.keys.notify import NotifyKey
 from benchmarks.spec.keys.own_code import OwnCodeKeys
 from benchmarks.spec.keys.soak import SoakKeys
-from benchmarks.spec.keys.values import Duration, Fraction, VariableName, Word, Words
+from benchmarks.spec.keys.values import Duration, Fraction, FromEnv, VariableName, Word, Words
 from benchmarks.spec.limits import check_size
 from runner.hardware.accelerators import Accelerator, find_accelerator
 from runner.settings import Cluster, Count, Pathways, Positive, Section, Text
@@ -21,12 +22,6 @@ from xla_flags.routing import Role
 
 Params = dict[Text, JsonValue]
 STEP_GROUPS = ("step", "seconds", "loss", "tokens_per_s", "tflops_per_s")
-
-
-class FromEnv(Section):
-    """A secret that is read from this variable whenever the run is started or resumed, and is never stored."""
-
-    from_env: VariableName
 
 
 def _kind_of_value(value: Any) -> str:
@@ -175,6 +170,8 @@ class Recipe(VariantKeys, ExperimentKeys):
     max_chips: Positive | None = None
     models: dict[Text, dict[str, Any]] = Field(default_factory=dict)
     """Your own models, by name."""
+    notify: NotifyKey = None
+    """Who gets a message with the run's answer, and when."""
 
     # The size is not checked by a validator, since pydantic's error would print the whole input.
 

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from benchmarks.errors import InputError
+from benchmarks.spec.keys.values import FromEnv
 from benchmarks.spec.masking import MASK, Masker, with_masks
-from benchmarks.spec.recipe import FromEnv
 from benchmarks.spec.secret_names import (
     SHORTEST_MASKED,
     is_distinctive,
@@ -86,7 +86,7 @@ class Secrets:
     def _learn(self, name: str, value: Any) -> Any:
         if isinstance(value, str | int | float):
             for its_name, secret in _plain_secrets(name, value):
-                self._know(its_name, secret)
+                self.take_note_of(its_name, secret)
             variables = [match[1] for match in PLACEHOLDER.finditer(str(value))]
         else:
             # On this machine, a Kubernetes Secret's variable is taken from the environment.
@@ -94,12 +94,13 @@ class Secrets:
         for variable in variables:
             secret = self._values.get(variable) or self._environment.get(variable, "")
             if secret and secret not in self._names:
-                self._know(name if is_secret(name, secret) else variable, secret)
+                self.take_note_of(name if is_secret(name, secret) else variable, secret)
                 if not (is_secret(variable, secret) or is_secret(name, secret)):
                     self._only_masked.add(secret)
         return value
 
-    def _know(self, name: str, value: str) -> None:
+    def take_note_of(self, name: str, value: str) -> None:
+        """Remember that the value is a secret, which was given under this name."""
         self._only_masked.discard(value)
         if value not in self._names:
             self._names[value] = name
@@ -119,7 +120,7 @@ class Secrets:
             if isinstance(value, str):
                 hidden = self._text_with_placeholders(name, value)
             elif is_secret(name, value):
-                hidden = f"{PLACEHOLDER_START}{self._variable(name, repr(value))}:number}}"
+                hidden = f"{PLACEHOLDER_START}{self.variable_of(name, repr(value))}:number}}"
             else:
                 return value
             if PLACEHOLDER_START not in hidden:
@@ -134,7 +135,7 @@ class Secrets:
         if not isinstance(value, str):
             return value
         if is_whole_secret(name, value):
-            return {"from_env": self._variable(name, value)}
+            return {"from_env": self.variable_of(name, value)}
         if was_secret_name(name):
             for variable in (variable_for(name), _with_digest(variable_for(name), value)):
                 self._no_longer_secret.setdefault(variable, value)
@@ -163,15 +164,16 @@ class Secrets:
         for variable, known in self._values.items():
             if known == value:
                 return variable
-        return self._variable(name, value)
+        return self.variable_of(name, value)
 
-    def _variable(self, name: str, value: str) -> str:
+    def variable_of(self, name: str, value: str) -> str:
+        """Return the variable that from now on stands for the secret with this name and value."""
         variable = variable_for(name)
         current_value = self._values.get(variable, self._environment.get(variable))
         if current_value not in (None, value):  # That variable already stands for another secret.
             variable = _with_digest(variable, value)
         self._values[variable] = value
-        self._know(name, value)
+        self.take_note_of(name, value)
         return variable
 
     # Filling them in.
@@ -183,6 +185,10 @@ class Secrets:
         if not isinstance(setting, FromEnv):
             return setting
         return self._value_of(setting.from_env)
+
+    def value_if_known(self, variable: str) -> str | None:
+        """Return a secret that no workload needs, and that a run can do without."""
+        return self._values.get(variable) or self._environment.get(variable)
 
     def with_values(self, data: Data) -> Data:
         """Return the data with each placeholder's value in its place."""

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field
 
+from benchmarks.planning.recipients import Recipients
 from benchmarks.planning.trials import RunIdentity
 from benchmarks.record import Record
 from benchmarks.spec.variant import Variant
@@ -56,6 +57,7 @@ class RunRecord(Versioned, RunIdentity):
     max_parallel: int | None = None
     max_chips: int | None = None
     experiment: Experiment | None = None
+    notify: Recipients | None = None
     unknown: dict[str, Any] = Field(default_factory=dict, exclude=True)
     """The stored keys that this version does not know."""
 

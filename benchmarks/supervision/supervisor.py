@@ -48,6 +48,8 @@ class Supervisor:
     def secret_names(self) -> list[str]:
         """The environment variables that its run reads secrets from."""
         names: set[str] = set()
+        if self.record.notify:
+            names.update(self.record.notify.variables)
         for variant in self.record.variants:
             names.update(_secret_names_in(variant.settings.model_dump(mode="json")))
             names.update(variant.settings.secrets_in_text)

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, WithJsonSchema
 
+from runner.settings import Section
+
 _SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _AMOUNT = r"(\d+(?:\.\d+)?)\s*([smhdw]?)\s*"
 
@@ -61,3 +63,9 @@ Words = Annotated[
 ]
 """This is a list of strings, where one string stands for a list of one."""
 VariableName = Annotated[str, AfterValidator(_variable_name)]
+
+
+class FromEnv(Section):
+    """A secret that is read from this variable whenever the run is started or resumed, and is never stored."""
+
+    from_env: VariableName
