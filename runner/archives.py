@@ -19,6 +19,8 @@ class Archive:
     sha256: str
     size: int
     """This is the size before compression, so that a dry run need not compress."""
+    folder_in_pod: str | None = None
+    """In a pod, it is unpacked over this folder of the image. By default it gets a new folder."""
 
     @property
     def parts(self) -> int:

@@ -19,6 +19,29 @@ shift 2
 exec "$@"
 """
 
+# Like a layer of an image, this keeps the folder's other files and leaves PYTHONPATH alone. A user who may not write
+# there gets a copy elsewhere, unless the command names the folder and so would run the image's files instead.
+_LAY_SOURCE_OVER = """\
+parts=$1 scratch=$2 folder=$3
+shift 3
+unpack() { mkdir -p "$folder" && cat "$parts"/part-* | tar -xzof - -C "$folder"; }
+if ! unpack; then
+  problem="The source cannot be put in $folder as user $(id -u)."
+  case " $* " in *[!A-Za-z0-9_./-]"$folder"[!A-Za-z0-9_.-]*)
+    echo "$problem The command names that folder, so give this user that folder in the image." >&2
+    exit 1
+  esac
+  copy=$(mktemp -d "$scratch/XXXXXX") || exit
+  [ ! -d "$folder" ] || cp -R "$folder/." "$copy" || exit
+  folder=$copy
+  unpack || exit
+  echo "$problem It is in $folder instead." >&2
+fi
+cd "$folder" || exit
+export SLICEBENCH_SOURCE="$folder"
+exec "$@"
+"""
+
 _INSTALL_LIBTPU = """\
 folder=$(mktemp -d) && "$1" -m pip install --quiet --no-deps --target "$folder" "$2" || exit
 export TPU_LIBRARY_PATH="$folder/libtpu/libtpu.so"
@@ -81,6 +104,11 @@ def with_rank(argv: Sequence[str], hosts_per_slice: int, variables: Sequence[str
 def with_source(argv: Sequence[str], parts: str, scratch: str) -> tuple[str, ...]:
     """Unpack the files part-* of the folder `parts` to a new folder in `scratch`, and run there."""
     return ("sh", "-c", _ENTER_SOURCE, "source", parts, scratch, *argv)
+
+
+def with_source_over(argv: Sequence[str], parts: str, scratch: str, folder: str) -> tuple[str, ...]:
+    """Unpack the files part-* of the folder `parts` over `folder`, and run there."""
+    return ("sh", "-c", _LAY_SOURCE_OVER, "source", parts, scratch, folder, *argv)
 
 
 def with_libtpu(argv: Sequence[str], python: str, version: str) -> tuple[str, ...]:

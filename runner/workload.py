@@ -43,6 +43,8 @@ class Program:
 
     argv: tuple[str, ...] = ()
     env: Mapping[str, EnvValue] = field(default_factory=dict)
+    executable: str | None = None
+    """If `argv` starts with a prelude, this is the program that it ends in, and that must exist."""
 
 
 @dataclass(frozen=True)

@@ -157,7 +157,8 @@ def _trainer_program(trial: Trial, context: TrialContext, recipes_env: Mapping[s
     argv = with_after(argv, settings.after)
     argv = with_setup(argv, settings.setup)
     our_env = {"SLICEBENCH_OUTPUT_DIR": context.output_dir, "SLICEBENCH_ROUND": str(trial.round)}
-    return Program(argv, {**our_env, **program.env, **recipes_env})
+    executable = None if settings.setup else program.executable  # `setup` may install it.
+    return Program(argv, {**our_env, **program.env, **recipes_env}, executable)
 
 
 def _with_scratch(settings: Settings, output_root: str, trial_path: str) -> Pathways:
@@ -179,7 +180,7 @@ def _with_scratch(settings: Settings, output_root: str, trial_path: str) -> Path
 def _archive(settings: Settings) -> Archive | None:
     source = settings.source
     if isinstance(source, Source) and source.sha256:
-        return Archive(source.sha256, source.size)
+        return Archive(source.sha256, source.size, settings.source_in_pod)
     return None
 
 

@@ -4,13 +4,39 @@ ConfigMaps need no image, no bucket and no live client, and they are deleted wit
 """
 
 import base64
+from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import Any
 
+from runner.archives import Archive
+from runner.errors import WorkloadError
+from runner.preludes import with_source, with_source_over
 from runner.workload import Workload
 
 PARTS = "/slicebench/parts"
 SCRATCH = "/slicebench/source"
 MOUNTS = ({"name": "source-parts", "mountPath": PARTS}, {"name": "source", "mountPath": SCRATCH})
+
+
+def run_in(source: Archive, argv: Sequence[str]) -> tuple[str, ...]:
+    """Return a command that unpacks the archive, and runs `argv` in it."""
+    if source.folder_in_pod:
+        return with_source_over(argv, PARTS, SCRATCH, source.folder_in_pod)
+    return with_source(argv, PARTS, SCRATCH)
+
+
+def refuse_unpacking_on_volumes(source: Archive, container: dict[str, Any]) -> None:
+    """Raise WorkloadError if the archive's files could replace those on one of the container's volumes."""
+    if not source.folder_in_pod:
+        return
+    folder = PurePosixPath(source.folder_in_pod)
+    for mount in container.get("volumeMounts", ()):
+        path = PurePosixPath(mount.get("mountPath", ""))
+        if path.is_relative_to(folder) or folder.is_relative_to(path):
+            raise WorkloadError(
+                f"`source` goes to {folder}, where it could overwrite the files of the volume at {path}. Mount that "
+                "elsewhere, or give the source a new folder with --set source_in_pod=null."
+            )
 
 
 def config_map_names(workload: Workload) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from runner.jobset import archives, pairs, placement
 from runner.jobset.patches import patched
-from runner.preludes import with_libraries, with_source
+from runner.preludes import with_libraries
 from runner.settings import Volume
 from runner.workload import Fact, FromSecret, Workload
 from xla_flags.routing import Role
@@ -102,7 +102,7 @@ def trainer_container(
 ) -> Manifest:
     mounts = volume_mounts(workload)
     if workload.source:
-        argv = with_source(tuple(argv), archives.PARTS, archives.SCRATCH)
+        argv = archives.run_in(workload.source, tuple(argv))
         mounts += [dict(mount) for mount in archives.MOUNTS]
     if workload.accelerator.platform == "gpu":
         argv = with_libraries(tuple(argv), _GKE_GPU_DRIVER)
@@ -120,6 +120,8 @@ def trainer_container(
         "volumeMounts": mounts,
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
+    if workload.source and workload.source.folder_in_pod:
+        container["workingDir"] = workload.source.folder_in_pod
     if "google.com/tpu" in limits and workload.cluster.privileged:
         container["securityContext"] = {"privileged": True}
     return container
@@ -168,6 +170,9 @@ def pod_template(
         if workload.containers_per_host > 1:
             patch = pairs.patch_for_both(patch)
         template = patched(template, patch, role)
+    for container in template["spec"]["containers"]:
+        if workload.source and container["name"] in pairs.TRAINERS:
+            archives.refuse_unpacking_on_volumes(workload.source, container)
     return template
 
 

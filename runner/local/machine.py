@@ -34,8 +34,9 @@ def check_machine(workload: Workload, working_dir: str) -> None:
         raise WorkloadError(f"A headless workload has nothing to run on this machine. {_ELSEWHERE}")
     if not Path(working_dir).is_dir():
         raise WorkloadError(f"The run was started in {working_dir}, and its trials run there. Make that folder again.")
-    if not _has_program(workload, working_dir):
-        raise WorkloadError(f"There is no program {trainer.argv[0]!r} on this machine. Check `command` or `python`.")
+    program = trainer.executable or trainer.argv[0]
+    if not _has_program(program, workload, working_dir):
+        raise WorkloadError(f"There is no program {program!r} on this machine. Check `command` or `python`.")
     for name, value in trainer.env.items():
         if isinstance(value, FromSecret) and name not in os.environ:
             raise WorkloadError(f"On a cluster, {name} comes from the Secret {value.secret}. Here, export {name}.")
@@ -48,9 +49,8 @@ def visible_chips(workload: Workload) -> dict[str, str]:
     return {"CUDA_VISIBLE_DEVICES": ",".join(_gpus()[: workload.chips])}
 
 
-def _has_program(workload: Workload, working_dir: str) -> bool:
+def _has_program(program: str, workload: Workload, working_dir: str) -> bool:
     trainer = workload.program("trainer")
-    program = trainer.argv[0]
     if "/" not in program:
         path = trainer.env.get("PATH")
         return bool(shutil.which(program, path=path if isinstance(path, str) else None))

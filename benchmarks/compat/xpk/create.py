@@ -10,7 +10,7 @@ import click
 from benchmarks.cli.base import Command, print_json, say
 from benchmarks.cli.launching import launch_on_terminal, print_manifests
 from benchmarks.cli.progress import Terminal
-from benchmarks.compat.xpk.defaults import explaining_defaults, headless_advice
+from benchmarks.compat.xpk.defaults import APP_FOLDER, explaining_defaults, headless_advice
 from benchmarks.compat.xpk.options import (
     CreateMcjaxOptions,
     CreateOptions,
@@ -159,7 +159,7 @@ def _with_default_image(request: Request, options: CreateOptions) -> Request:
     if names_an_image and not options.base_docker_image:
         return request
     Terminal().note("no image is built. The cluster pulls the base image, and the folder is sent to it as `source`.")
-    defaults = {"image": "python:3.10", "source": "." if any(Path().iterdir()) else None}
+    defaults = {"image": "python:3.10", "source": "." if any(Path().iterdir()) else None, "source_in_pod": APP_FOLDER}
     return replace(request, layers=[Layer(defaults, "--base-docker-image"), *request.layers])
 
 

@@ -23,6 +23,9 @@ _XPKS_CLUSTER = {"queue": "multislice-queue", "priority": "medium", "placement_p
 XPK_DEFAULTS = Layer({"cluster": _XPKS_CLUSTER}, "xpk's defaults")
 """This layer goes below the site's file."""
 
+APP_FOLDER = "/app"
+"""xpk lays --script-dir over this folder of --base-docker-image, and runs there (its core/docker_image.py)."""
+
 DEBUG_LOGS = {
     "TPU_STDERR_LOG_LEVEL": "0",
     "TPU_MIN_LOG_LEVEL": "0",

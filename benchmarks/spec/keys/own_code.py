@@ -15,6 +15,13 @@ def _version(text: str) -> str:
     return text
 
 
+def _absolute_folder(text: str) -> str:
+    names = [name for name in text.split("/") if name not in ("", ".")]
+    if not text.startswith("/") or not names or ".." in names:
+        raise ValueError("Give the full path of a folder in the pod, such as /app")
+    return "/" + "/".join(names)
+
+
 class Source(Section):
     """A working tree. A variant always has this long form, with all that was found when its snapshot was taken."""
 
@@ -48,6 +55,9 @@ class OwnCodeKeys(Section):
     """A version of libtpu to install before the trainer starts. By default the image's is used."""
     source: SourceSetting | None = None
     """A working tree, uncommitted edits included. The trainer runs in a snapshot of it."""
+    source_in_pod: Annotated[Text, AfterValidator(_absolute_folder)] | None = None
+    """On a cluster, `source` is laid over this folder of the image, as xpk does with /app, and is not put on
+    PYTHONPATH. By default it gets a new folder."""
     setup: Words = ()
     """Shell commands to run before each trainer process. What they export reaches it."""
     after: Words = ()
