@@ -1,5 +1,6 @@
 """Reading the trainer out of a JobSet."""
 
+from benchmarks.trainers.maxtext.finding import with_any_layout
 from benchmarks.trainers.maxtext.trainer import MaxText
 
 _HOMES = {"tpu-v6e": "v6e-256", "tpu-v5e": "v5e-256"}
@@ -21,7 +22,10 @@ def container_of(jobset, name="trainer"):
 
 
 def trainer_argv(jobset):
-    return [word.replace("$$", "$") for word in container_of(jobset)["command"]]
+    """The trainer's command. Where it starts with the prelude that looks for MaxText, that is left out."""
+    argv = [word.replace("$$", "$") for word in container_of(jobset)["command"]]
+    prelude = list(with_any_layout(()))
+    return argv[len(prelude) :] if argv[: len(prelude)] == prelude else argv
 
 
 def trainer_env(jobset):

@@ -5,11 +5,20 @@ trainers/pre_train/train.py of https://github.com/AI-Hypercomputer/maxtext at e5
 """
 
 from benchmarks.trainers.faults import Fault
+from benchmarks.trainers.maxtext.finding import NOT_FOUND
 
 _BAD_CONFIG = "refused its configuration"
 _CHECK_THE_KEY = "Check `params` against the base.yml of your MaxText."
 
 MAXTEXT_FAULTS = (
+    # This one comes from the prelude that looks for MaxText.
+    Fault(
+        "exit",
+        f"{NOT_FOUND}: ",
+        "has no MaxText",
+        recurs="always",
+        advice="Name an `image`, a `python` or a `source` that has it, or your own entry as `maxtext.module`.",
+    ),
     Fault(
         "loss_not_finite",
         r"Aborting training due to (?:NaN|Inf) loss",

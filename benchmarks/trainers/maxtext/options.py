@@ -6,6 +6,8 @@ from pydantic import Discriminator, Tag
 
 from runner.settings import Count, Positive, Section, Switch, Text
 
+MODULE = "maxtext.trainers.pre_train.train"
+OLD_MODULE = "MaxText.train"
 # A checkout has this file, and an installed package maps the path to its own copy.
 BASE_CONFIG = "src/maxtext/configs/base.yml"
 OLD_BASE_CONFIG = "MaxText/configs/base.yml"
@@ -26,8 +28,8 @@ ProfileSetting = Annotated[Annotated[Switch, Tag("(short)")] | Annotated[Profile
 
 
 class MaxTextOptions(Section):
-    module: Text = "maxtext.trainers.pre_train.train"
-    """The entry module. Older releases have MaxText.train."""
+    module: Text = MODULE
+    """The entry module. The default also stands for an older release's MaxText.train, where only that is found."""
     base_config: Text | None = None
     """The path of a YAML file on the machine where the trainer runs. The default is MaxText's own base.yml."""
     hlo_dump: Switch = False

@@ -25,7 +25,8 @@ from benchmarks.trainers.maxtext import args, compiling, pathways
 from benchmarks.trainers.maxtext.batch import batch_problem
 from benchmarks.trainers.maxtext.description import describe_params
 from benchmarks.trainers.maxtext.faults import MAXTEXT_FAULTS
-from benchmarks.trainers.maxtext.options import BASE_CONFIG, OLD_BASE_CONFIG, MaxTextOptions
+from benchmarks.trainers.maxtext.finding import with_any_layout
+from benchmarks.trainers.maxtext.options import BASE_CONFIG, MODULE, OLD_BASE_CONFIG, MaxTextOptions
 from benchmarks.trainers.maxtext.parallelism import plan_maxtext_mesh
 from benchmarks.trainers.maxtext.precedence import merge_params, uploads_dumps
 from benchmarks.trainers.maxtext.profiling import profiled_steps
@@ -104,6 +105,8 @@ class MaxText(Trainer):
         params = {"run_name": context.run_name, "base_output_directory": context.output_dir, "steps": settings.steps}
         arguments = args.arguments({**params, **context.params})
         argv = (context.python(settings), "-m", options.module, options.config_path, *arguments)
+        if options.module == MODULE:
+            return Program(with_any_layout(argv), _env(settings), executable=argv[0])
         return Program(argv, _env(settings))
 
     def fewest_slices(self, model: Model) -> int:
