@@ -10,6 +10,7 @@ from benchmarks.errors import InputError
 from benchmarks.launching import launch
 from benchmarks.planning.request import Request
 from benchmarks.planning.soak import as_soak, require_length
+from benchmarks.runs.latest import announced_id
 from benchmarks.runs.launch_options import Destination, Detach, Follow, InCluster, LaunchOptions
 from benchmarks.runs.result import RunResult
 from benchmarks.spec.recipe import Recipe
@@ -87,7 +88,8 @@ def show(run_id: str | RunResult, *, store: Place | None = None) -> RunResult:
 
 def resume(run_id: str | RunResult, *, retry_failed: bool = False, store: Place | None = None) -> RunResult:
     """Go on with a run, as `slicebench resume` does. No finished trial is repeated."""
-    stored = store_of(store, run_id).open(id_of(run_id))
+    opened_store = store_of(store, run_id)
+    stored = opened_store.open(announced_id(opened_store, id_of(run_id), Logged()))
     launch.resume(stored, LaunchOptions(retry_failed=retry_failed), Logged())
     return typed_result_of(stored)
 

@@ -22,14 +22,17 @@ def _complete_recipe(context: click.Context, parameter: click.Parameter, start: 
 
 
 def _complete_run_id(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    from benchmarks.store.newest import LATEST
     from benchmarks.store.runs import Store, default_place
 
     with contextlib.suppress(InputError, Unreachable):
         place = context.params.get("store") or default_place()
         if "://" not in place:  # Listing a bucket would be too slow.
-            return [run_id for run_id in Store(place).run_ids() if run_id.startswith(start)]
+            names = dict.fromkeys([*Store(place).run_ids(), LATEST])
+            return [name for name in names if name.startswith(start)]
     return []
 
 
 recipe_argument = partial(click.argument, "recipe", shell_complete=_complete_recipe)
 run_argument = click.argument("run_id", metavar="RUN", shell_complete=_complete_run_id)
+runs_argument = click.argument("run_ids", metavar="RUN...", nargs=-1, required=True, shell_complete=_complete_run_id)

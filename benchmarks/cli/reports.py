@@ -42,10 +42,10 @@ def report(run_id: str, kind: str | None, output: str | None, store: str | None,
         from benchmarks.reports.page import as_html  # Only the page needs the slow chart library.
 
         text = as_html(content)
-        output = output or f"{run_id}.html"
+        output = output or f"{content.run}.html"
     else:
         text = as_markdown(content)
-    _print_or_write(text, output, as_json, {"run": run_id, "answer": content.answer})
+    _print_or_write(text, output, as_json, {"run": content.run, "answer": content.answer})
 
 
 @click.command(cls=Command)

@@ -1,23 +1,21 @@
-"""These commands resume, cancel, show and list stored runs, and print their logs."""
+"""These commands resume, cancel and show stored runs, and print their logs."""
 
 import json
-import time
-from collections.abc import Sequence
 
 import click
 
 from benchmarks.cli.arguments import run_argument
-from benchmarks.cli.base import Command, print_json, say
+from benchmarks.cli.base import Command, say
 from benchmarks.cli.launching import print_run
 from benchmarks.cli.options import json_option, store_option
-from benchmarks.cli.progress import Terminal, watching
+from benchmarks.cli.progress import watching
 from benchmarks.cli.run_options import ResumeOptions
 from benchmarks.launching import launch
-from benchmarks.reports.terminal import print_lines, print_result, print_table
+from benchmarks.reports.terminal import print_lines, print_result
 from benchmarks.runs import cancelling
 from benchmarks.runs.backends import workloads_by_status
+from benchmarks.runs.latest import announced_id
 from benchmarks.runs.launch_options import LaunchOptions
-from benchmarks.runs.listing import RunOverview, list_overviews
 from benchmarks.runs.logs import choose_trials, stored_lines
 from benchmarks.runs.read import result_of
 from benchmarks.store.runs import Store, StoredRun
@@ -34,9 +32,10 @@ def resume(run_id: str, options: ResumeOptions) -> None:
     Example:
       slicebench resume nightly-42 --retry-failed
     """
-    run = Store(options.store).open(run_id)
+    store = Store(options.store)
     destination = options.destination()
     with watching() as progress:
+        run = store.open(announced_id(store, run_id, progress))
         launch.resume(run, LaunchOptions(destination=destination, retry_failed=options.retry_failed), progress)
     print_run(run, options.as_json, destination)
 
@@ -98,36 +97,6 @@ def _news_from_the_cluster(run: StoredRun) -> str:
     return f"Its workloads on the cluster now: {workloads or 'none'}."
 
 
-@click.command("list", cls=Command)
-@click.option("--recipe", metavar="NAME", help="Only the runs of this recipe.")
-@store_option
-@json_option
-def list_runs(recipe: str | None, store: str | None, as_json: bool) -> None:
-    """List the stored runs, oldest first.
-
-    \b
-    Example:
-      slicebench list --recipe nightly
-    """
-    opened_store = Store(store)
-    overviews = list_overviews(opened_store, recipe, Terminal())
-    if as_json:
-        print_json({"runs": [overview.model_dump(mode="json") for overview in overviews]})
-    elif overviews:
-        _print_overviews(overviews)
-    else:
-        say(f"There are no such runs in {opened_store.place}.")
-
-
-def _print_overviews(overviews: Sequence[RunOverview]) -> None:
-    rows = []
-    for run in overviews:
-        created = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.created))
-        rows.append((run.run, run.recipe, created, run.state, run.trials, run.succeeded, run.failed))
-    counts = ("trials", "succeeded", "failed")
-    print_table(("run", "recipe", "created", "state", *counts), rows, counts)
-
-
 @click.command(cls=Command)
 @run_argument
 @click.argument("variant", required=False)
@@ -145,6 +114,9 @@ def logs(run_id: str, variant: str | None, wanted_round: int | None, store: str 
     """
     run = Store(store).open(run_id)
     for trial in choose_trials(run, variant, wanted_round):
+        if run.trial(trial.id).is_pruned():
+            say(f"{trial}: its steps and logs were pruned. `slicebench show` still has its figures.")
+            continue
         lines = stored_lines(run, trial)
         if as_json:
             about_trial = {"variant": trial.variant.name, "round": trial.round}

@@ -14,6 +14,7 @@ from benchmarks.estimates.recipes import for_each_variant, record_of, warn_of_me
 from benchmarks.estimates.record import Ranking
 from benchmarks.listener import Listener
 from benchmarks.planning.plan import make_plan
+from benchmarks.planning.prices import with_prices_to_estimate_by
 from benchmarks.planning.request import Request
 from benchmarks.spec.layers import bundled_recipes, find_recipe
 from benchmarks.spec.variant import Variant
@@ -60,7 +61,7 @@ def search_recipe(
     best_by_variant = for_each_variant(plan.variants, search_variant)
     warn_of_meshes(plan.variants, listener)
     rankings = []
-    for variant, best in zip(plan.variants, best_by_variant, strict=True):
+    for variant, best in zip(with_prices_to_estimate_by(plan.prices, plan.variants), best_by_variant, strict=True):
         layouts = tuple(record_of(layout_name(result.training), variant, result) for result in best)
         rankings.append(Ranking(name=variant.name, layouts=layouts))
 

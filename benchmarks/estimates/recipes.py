@@ -9,6 +9,7 @@ from benchmarks.estimates.record import Estimated, EstimateResult
 from benchmarks.estimates.variants import mesh_warning, training_of
 from benchmarks.listener import Listener
 from benchmarks.planning.plan import make_plan
+from benchmarks.planning.prices import with_prices_to_estimate_by
 from benchmarks.planning.request import Request
 from benchmarks.spec.keys.estimates import OnPaper
 from benchmarks.spec.variant import Variant
@@ -24,7 +25,7 @@ def estimate_recipe(request: Request, listener: Listener, notes: Sequence[str] =
     `notes` say how the caller read its own options. The result repeats them.
     """
     plan = make_plan(request)
-    rows = for_each_variant(plan.variants, _estimate_variant)
+    rows = for_each_variant(with_prices_to_estimate_by(plan.prices, plan.variants), _estimate_variant)
     warn_of_meshes(plan.variants, listener)
     all_notes = list(notes)
     if any(_has_price_without_tokens(variant) for variant in plan.variants):

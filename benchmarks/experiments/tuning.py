@@ -24,6 +24,7 @@ from benchmarks.experiments.wording import is_chip_time
 from benchmarks.listener import Listener
 from benchmarks.loop.conclusion import Conclusion, stored_conclusion
 from benchmarks.loop.strategy import Strategy, without_outcome
+from benchmarks.measure.chip_hours import chip_hours
 from benchmarks.measure.old_summaries import finished_trials
 from benchmarks.measure.outcomes import Key, Outcomes, begun_trials
 from benchmarks.planning.plan import Plan
@@ -281,7 +282,7 @@ class Tuning(Strategy):
         return sum(spent) + more_trials * max(spent, default=0) <= (self._tune.chip_hours or math.inf)
 
     def _chip_hours(self, trial: Summary) -> float:
-        return self._base.chips * trial.elapsed_s / 3600
+        return chip_hours(trial, self._base.chips)
 
     def _variant(self, point: int) -> Variant:
         if point not in self._variants:

@@ -3,12 +3,14 @@
 It changes only what is in memory, and never the store.
 """
 
+import contextlib
 from collections.abc import Mapping
 from typing import Literal
 
 from benchmarks.measure.outcomes import Key, final_summary, summary_so_far
 from benchmarks.planning.trials import Trial
 from benchmarks.store.evidence import Evidence
+from benchmarks.store.folders import Damaged
 from benchmarks.store.records import Summary
 from benchmarks.store.runs import StoredRun
 
@@ -36,6 +38,15 @@ def by_one_rule(outcomes: Mapping[Key, Summary]) -> dict[Key, Summary]:
     if not any(summary.step_time_s and summary.evidence is None for summary in outcomes.values()):
         return dict(outcomes)
     return {key: _without_its_mean(summary) for key, summary in outcomes.items()}
+
+
+def stand_in_for_chunks(run: StoredRun, trial: Trial) -> Summary:
+    """Return the summary to keep in place of a trial's chunks, so that the trial reads the same once it is pruned."""
+    with contextlib.suppress(Damaged):
+        summary = run.trial(trial.id).summary()
+        if summary and (summary.evidence or summary.steps > _MOST_STEPS_REPLAYED):
+            return summary  # Such a trial is never measured again, so its chunks need not be read.
+    return summary_so_far(run, trial)
 
 
 def _without_its_mean(summary: Summary) -> Summary:

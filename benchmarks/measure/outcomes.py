@@ -63,4 +63,10 @@ def summary_so_far(run: StoredRun, trial: Trial) -> Summary:
     with contextlib.suppress(Damaged):
         intent = stored.intent()
     workload = intent.workload if intent else None
-    return summarise(trial, workload, Tally.replayed(trial.variant, stored))
+    replayed = summarise(trial, workload, Tally.replayed(trial.variant, stored))
+    # This is read last, since `prune` may have begun to remove the chunks while we read them.
+    with contextlib.suppress(Damaged):
+        pruned = stored.pruned()
+        if pruned:
+            return pruned.replayed
+    return replayed

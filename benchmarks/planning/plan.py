@@ -1,6 +1,6 @@
 """Turn a request into a plan, which holds the variants and says how to compare them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,11 +13,13 @@ from benchmarks.planning.edits import edits_in, explain_idle_edits, find_malform
 from benchmarks.planning.hiding import refuse_secrets_in_names, secrets_of
 from benchmarks.planning.matrix import Axes
 from benchmarks.planning.plan_size import check_size_of_bundles, check_size_of_trials, check_total_size
+from benchmarks.planning.prices import prices_of_used_chips, warn_of_missing_prices
 from benchmarks.planning.recipients import Recipients, recipients_of
 from benchmarks.planning.request import Request
 from benchmarks.planning.resolution import Resolver
 from benchmarks.planning.trainers_flags import warn_of_flags_that_stay
 from benchmarks.planning.two_compilers import warn_of_two_compilers
+from benchmarks.spec.keys.prices import merged_prices
 from benchmarks.spec.layers import Layer, merged
 from benchmarks.spec.recipe import Recipe, Site, VariantKeys
 from benchmarks.spec.secrets import Secrets
@@ -45,6 +47,8 @@ class Plan:
     files: frozenset[Path] = frozenset()
     """The files of the recipe, of all that it extends, and of the site's config."""
     recipients: Recipients | None = None
+    prices: Mapping[str, float] = field(default_factory=dict)
+    """The price of a chip-hour, for those of the variants' chips that have one."""
 
     @property
     def sequential(self) -> bool:
@@ -68,6 +72,7 @@ def make_plan(request: Request) -> Plan:
 
     data = merged(layer.data for layer in layers)
     without_sections = {key: value for key, value in data.items() if key in Recipe.model_fields}
+    without_sections["prices"] = merged_prices(layer.map_at("prices") for layer in layers)
     recipe = validated(without_sections, Recipe)
     name = recipe.name or UNNAMED_RECIPE
     repeats = _repeats(recipe, request.ab)
@@ -97,11 +102,13 @@ def make_plan(request: Request) -> Plan:
         warnings += no_effect.overridden_steps([*changes, *layers])
     warnings += no_effect.absent_roles([*layers, *choices], variants)
     warnings += warn_of_two_compilers(variants)
+    warnings += warn_of_missing_prices(recipe.prices, variants)
     _check_one_cluster(variants)
     if request.exact_workload_name and len(variants) == 1 and variants[0].settings.workload_name:
         variants = [variants[0].model_copy(update={"axes": {}})]
     files = frozenset(layer.file for layer in request.layers if layer.file)
-    return Plan(name, recipe, variants, repeats, secrets, warnings, files, recipients)
+    prices = prices_of_used_chips(recipe.prices, variants)
+    return Plan(name, recipe, variants, repeats, secrets, warnings, files, recipients, prices)
 
 
 def _left_out(all_choices: Sequence[Layer], chosen: Sequence[Layer]) -> list[Layer]:

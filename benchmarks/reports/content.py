@@ -15,9 +15,9 @@ from benchmarks.reports.scaling import scaling
 from benchmarks.runs.history import History, is_tracked
 from benchmarks.runs.read import result_of
 from benchmarks.runs.result import RunResult
+from benchmarks.runs.spending import cost_text, hours_text
 from benchmarks.store.records import RunRecord
 from benchmarks.store.runs import Store
-from benchmarks.text import figure
 from benchmarks.verdicts.trends import Trend
 
 _PROGRAM_NAMES = ("slicebench", "slicebench.py")
@@ -91,21 +91,21 @@ def _regressions(trends: Mapping[str, Trend], result: RunResult) -> Iterator[str
 def _facts(record: RunRecord, result: RunResult) -> dict[str, str]:
     trials = 0
     succeeded = 0
-    chip_hours = 0.0
     for variant in result.variants:
         trials += len(variant.trials)
         succeeded += sum(trial.state == "succeeded" for trial in variant.trials)
-        for trial in variant.trials:
-            seconds = sum(each_try.elapsed_s for each_try in (*trial.earlier_tries, trial))
-            chip_hours += variant.chips * seconds / 3600
     place = "one machine" if record.local else record.context
-    return {
+    facts = {
         "Started": datetime.fromtimestamp(record.created, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         "Accelerator": ", ".join(dict.fromkeys(variant.accelerator for variant in result.variants)),
         "Ran on": place or "a cluster",
         "Trials": f"{succeeded:,} of {trials:,} succeeded",
-        "Chip-hours": str(figure(chip_hours, 3)) if chip_hours >= 0.01 else "under 0.01",
+        "Chip-hours": hours_text(result.chip_hours),
     }
+    cost = cost_text(result.cost)
+    if cost:
+        facts["Cost"] = cost
+    return facts
 
 
 def _reproduction(record: RunRecord, result: RunResult) -> Iterator[Block]:

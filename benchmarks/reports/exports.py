@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from benchmarks.measure.chip_hours import chip_hours
 from benchmarks.reports.caveats import caveats_of
 from benchmarks.reports.junit import TRIAL_FIGURES, as_junit
 from benchmarks.reports.run_summary import variant_framework
@@ -48,6 +49,8 @@ _LATER_COLUMNS = (
     "cause_kind",
     "earlier_tries",
     "run_state",
+    "chip_hours",
+    "owner",
 )
 COLUMNS = (*_RUN_COLUMNS, *_VARIANT_COLUMNS, *_TRIAL_COLUMNS, *_COMPARISON_COLUMNS, *_LATER_COLUMNS)
 
@@ -96,6 +99,7 @@ def _shared_cells(result: RunResult, variant: VariantResult, stored: Variant) ->
         "recipe": result.recipe,
         "created": datetime.fromtimestamp(result.created, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "run_state": result.state,
+        "owner": result.owner,
         "variant": variant.name,
         "caveats": [caveat.model_dump() for caveat in caveats_of(variant)],
         "compare_by": stored.settings.compare_by,
@@ -117,6 +121,7 @@ def _shared_cells(result: RunResult, variant: VariantResult, stored: Variant) ->
 def _trial_cells(trial: Summary, stored: Variant) -> dict[str, Any]:
     cells = trial.model_dump(include={*TRIAL_FIGURES, "round", "mean_step_time_s", "metrics"})
     cells["units"] = {name: stored.settings.metric_info(name).unit for name in trial.metrics}
+    cells["chip_hours"] = chip_hours(trial, stored.chips)
     cells["earlier_tries"] = [_outcome_cells(earlier) for earlier in trial.earlier_tries]
     return cells | _outcome_cells(trial)
 

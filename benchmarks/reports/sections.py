@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from benchmarks.measure.outcomes import begun_trials
+from benchmarks.measure.outcomes import Key, begun_trials
 from benchmarks.planning.matrix import label
 from benchmarks.reports import charts
 from benchmarks.reports.blocks import Block, Chart, Column, Row, Table, code, number
@@ -25,7 +25,9 @@ from benchmarks.reports.tables import (
 from benchmarks.runs.result import RunResult, VariantResult
 from benchmarks.spec.keys.metrics import MetricInfo
 from benchmarks.spec.variant import Variant
+from benchmarks.store.records import Summary
 from benchmarks.store.runs import StoredRun
+from benchmarks.text import counted
 from benchmarks.verdicts.trends import Trend
 
 if TYPE_CHECKING:
@@ -100,6 +102,11 @@ def _ratio_chart(ratios: Sequence[charts.Ratio], margin: float, metric: MetricIn
 def traces(run: StoredRun, result: RunResult) -> Iterator[Block]:
     """Yield the chart of the time that each step took."""
     with_steps = [variant for variant in result.variants if any(trial.steps for trial in variant.trials)]
+    begun = begun_trials(run, run.variants())
+    pruned = {key for key, trial in begun.items() if run.trial(trial.id).is_pruned()}
+    if with_steps and pruned:
+        yield f"The steps and logs of {counted(len(pruned), 'trial')} were pruned, so they are not drawn."
+        with_steps = [variant for variant in with_steps if _trials_to_draw(variant, pruned)]
     if not with_steps:
         return
     caption = "A line for each trial; a triangle is above the scale. Where steps are many, a band holds them all."
@@ -107,18 +114,22 @@ def traces(run: StoredRun, result: RunResult) -> Iterator[Block]:
     if len(with_steps) > _MOST_PANELS or most_trials > _MOST_TRACES_IN_A_PANEL:
         caption += f" At most {_MOST_PANELS} variants and {_MOST_TRACES_IN_A_PANEL} trials of each are drawn."
     key = {"timed steps": charts.BLUE, "steps left out: warm-up, ramp-up, profiled or on fewer slices": charts.AMBER}
-    yield Chart(caption, partial(_draw_traces, run=run, variants=with_steps[:_MOST_PANELS]), key)
+    yield Chart(caption, partial(_draw_traces, run=run, variants=with_steps[:_MOST_PANELS], pruned=pruned), key)
 
 
-def _draw_traces(figure: "Figure", run: StoredRun, variants: Sequence[VariantResult]) -> None:
+def _trials_to_draw(variant: VariantResult, pruned: Collection[Key]) -> list[Summary]:
+    with_steps = [trial for trial in variant.trials if trial.steps and (variant.name, trial.round) not in pruned]
+    return with_steps[:_MOST_TRACES_IN_A_PANEL]
+
+
+def _draw_traces(figure: "Figure", run: StoredRun, variants: Sequence[VariantResult], pruned: Collection[Key]) -> None:
     from benchmarks.reports.traces import Trace  # It needs NumPy, which only a drawn chart should load.
 
     begun = begun_trials(run, run.variants())
     by_variant: dict[str, list[Trace]] = {}
     for variant in variants:
         by_variant[variant.name] = []
-        with_steps = [summary for summary in variant.trials if summary.steps]
-        for summary in with_steps[:_MOST_TRACES_IN_A_PANEL]:
+        for summary in _trials_to_draw(variant, pruned):
             trial = begun[variant.name, summary.round]
             by_variant[variant.name].append(Trace.read(trial.variant, run.trial(trial.id), summary))
     charts.traces(figure, by_variant)

@@ -13,6 +13,7 @@ from benchmarks.reports.ranking import has_ranking_to_show, ranking_sentence, ra
 from benchmarks.reports.sentences import comparison_note, some_names
 from benchmarks.reports.tables import estimates_table, legend, run_comparison_table, variants_with_ratios
 from benchmarks.runs.result import RunResult, VariantResult
+from benchmarks.runs.spending import cost_text, hours_text
 
 if TYPE_CHECKING:
     from benchmarks.runs.compare_runs import RunComparison
@@ -33,7 +34,7 @@ def result_blocks(result: RunResult) -> Iterator[Block]:
     if has_ranking_to_show(result):
         yield ranking_sentence(result)
     yield from trouble(result)
-    yield Notes.of(result.notes)
+    yield Notes.of([*_spending(result), *result.notes])
 
 
 def run_comparison_blocks(result: "RunComparison") -> Iterator[Block]:
@@ -45,6 +46,16 @@ def run_comparison_blocks(result: "RunComparison") -> Iterator[Block]:
     yield from label_tables(result.variants)
     yield _verdicts(result.variants, names_show_axes=False)
     yield Notes.of(caveat_lines(result.variants))
+
+
+def _spending(result: RunResult) -> Iterator[str]:
+    if not result.chip_hours:
+        return
+    so_far = " so far" if result.state in ("running", "unfinished") else ""
+    sentence = f"The run used {hours_text(result.chip_hours)} chip-hours{so_far}"
+    if result.cost is not None:
+        sentence += f", which cost {cost_text(result.cost)}"
+    yield f"{sentence}."
 
 
 def _verdicts(variants: Sequence[VariantResult], names_show_axes: bool) -> Notes:

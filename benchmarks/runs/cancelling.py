@@ -8,12 +8,14 @@ from pydantic import ValidationError
 from benchmarks.errors import InputError
 from benchmarks.loop.progress import Progress
 from benchmarks.runs import drive
+from benchmarks.runs.latest import announced_id
 from benchmarks.runs.launch_options import LaunchOptions
 from benchmarks.runs.leftovers import Leftovers, NoWhereabouts, leftovers_of
 from benchmarks.runs.read import RunState
 from benchmarks.spec.secrets import Secrets
 from benchmarks.store.folders import Damaged
 from benchmarks.store.lease import Busy
+from benchmarks.store.newest import LATEST
 from benchmarks.store.runs import NoSuchRun, Store, StoredRun
 from benchmarks.store.spool import impatient
 from runner.errors import Unreachable, WorkloadError
@@ -41,9 +43,12 @@ def cancel(store: Store, run_id: str, named_cluster: Cluster, progress: Progress
     # Chips cost more by the minute than the end of a log is worth, so an outage of the store is not waited for.
     with impatient():
         try:
+            run_id = announced_id(store, run_id, progress)
             run = store.open(run_id)
             _cancel_trials(run, progress)
         except (InputError, Unreachable, WorkloadError) as error:
+            if run_id == LATEST and isinstance(error, Unreachable):
+                progress.warn("the store cannot say which run is the latest. To free a run's chips, give its id.")
             _free_chips(store, run_id, named_cluster, error, progress)
             raise
         if not run.record.local:

@@ -12,11 +12,14 @@ from typing import Any
 from benchmarks.experiments import strategy_for
 from benchmarks.loop.conclusion import Statement, StoredConclusion, evidence_digest, stored_conclusion
 from benchmarks.loop.strategy import health_statements, without_outcome
+from benchmarks.measure.chip_hours import stored_chip_hours
 from benchmarks.measure.objectives import is_watched, span, wall_time_s
 from benchmarks.measure.old_summaries import finished_trials
 from benchmarks.measure.outcomes import Key, begun_trials, summary_so_far, with_earlier_tries
 from benchmarks.planning.trials import Trial
 from benchmarks.runs.result import STAND_IN_NOTE, RunResult, VariantResult
+from benchmarks.runs.spending import SitePrices, Spending
+from benchmarks.spec.keys.prices import CPU
 from benchmarks.store.folders import Damaged
 from benchmarks.store.lease import driver_of
 from benchmarks.store.records import Summary
@@ -89,6 +92,23 @@ class RunState:
         conclusion = self.strategy.conclusion(self.outcomes, comparisons)
         return StoredConclusion(conclusion=conclusion, comparisons=comparisons)
 
+    def chip_hours(self, trials: Mapping[Key, Summary] | None = None) -> dict[str, float]:
+        """Return each variant's chip-hours. `trials` are the summaries at hand, by default the finished ones."""
+        if trials is None:
+            trials = self.outcomes
+        hours = dict.fromkeys(self.variants, 0.0)
+        for key, trial in self.begun.items():
+            known = trials.get(key)
+            if known and known.state == "pending":  # It stands for a local trial that died with its client.
+                known = None
+            hours[trial.variant.name] += stored_chip_hours(self.run, trial, known)
+        return hours
+
+    def spending(self, chip_hours: Mapping[str, float], site: SitePrices) -> Spending:
+        """Return the sum and the cost of the variants' chip-hours. The prices that the run stored come first."""
+        prices = {**site.by_chip, **self.run.record.prices}
+        return Spending.of([(self.variants[name], hours) for name, hours in chip_hours.items()], prices)
+
     def overview(self) -> dict[str, Any]:
         """Return the run's row in `slicebench list`."""
         record = self.run.record
@@ -118,7 +138,8 @@ def result_of(run: StoredRun) -> RunResult:
     """Return the run's result, whether it has finished or not."""
     run_state = RunState(run)
     state = run_state.state
-    sides = run_state.sides(_all_trials(run_state, state))
+    trials = _all_trials(run_state, state)
+    sides = run_state.sides(trials)
     concluded = run_state.concluded(sides)
     conclusion = concluded.conclusion
 
@@ -130,6 +151,16 @@ def result_of(run: StoredRun) -> RunResult:
         if conclusion.summary:
             summary.append(statement.text)
 
+    site = SitePrices.read()
+    chip_hours = run_state.chip_hours(trials)
+    spending = run_state.spending(chip_hours, site)
+    findings = dict(conclusion.findings)
+    if "chip_hours" in findings:  # A tuning's conclusion has this key too, and an old one did not count every try.
+        findings["chip_hours"] = spending.chip_hours
+    variants = []
+    for name, side in sides.items():
+        variants.append(VariantResult.of(side, concluded.comparisons.get(name), chip_hours.get(name, 0)))
+
     return RunResult(
         run=run.record.id,
         store=run.objects.place,
@@ -138,12 +169,21 @@ def result_of(run: StoredRun) -> RunResult:
         state=state,
         ok=conclusion.ok and state == "finished",
         is_ok_so_far=conclusion.ok and state != "cancelled",
-        variants=[VariantResult.of(side, concluded.comparisons.get(name)) for name, side in sides.items()],
+        variants=variants,
         metric=run.record.variants[0].settings.compared_metric,
         ranking=ranking(sides.values(), run_state.strategy.rules(FALSE_VERDICT_RATE)),
-        notes=[*_notes(sides), *_interruption_notes(run_state), *_unknown_settings_note(run)],
+        owner=run.record.user,
+        chip_hours=spending.chip_hours,
+        cost=spending.cost,
+        unpriced_chips=spending.unpriced_chips,
+        notes=[
+            *_notes(sides),
+            *_interruption_notes(run_state),
+            *_unknown_settings_note(run),
+            *_price_notes(run, spending, site),
+        ],
         answer=answer,
-        findings=conclusion.findings,
+        findings=findings,
         statements=[*conclusion.statements, *health],
         summary=summary,
         effects=conclusion.effects,
@@ -193,7 +233,7 @@ def _interruption_note(trial: Trial, so_far: Summary) -> str:
         reached += f" in {span(wall_time_s(so_far))}"
     if so_far.restarts:
         reached += f", with {counted(so_far.restarts, 'restart')}"
-    return f"{trial} died with its client after {reached}, and was started anew. Its figures leave that time out."
+    return f"{trial} died with its client after {reached}, and was started anew. Only chip-hours count that time."
 
 
 def _unknown_settings_note(run: StoredRun) -> Iterator[str]:
@@ -203,6 +243,15 @@ def _unknown_settings_note(run: StoredRun) -> Iterator[str]:
             f"This run uses {', '.join(names)}, which this slicebench does not know and has passed over. The version "
             f"that wrote it ({run.record.slicebench}) may judge it differently."
         )
+
+
+def _price_notes(run: StoredRun, spending: Spending, site: SitePrices) -> Iterator[str]:
+    if site.problem:
+        yield site.problem
+    # Those who set no prices expect no cost, and nobody expects one of a try on CPU.
+    is_cost_expected = run.record.prices or (site.by_chip and spending.unpriced_chips != (CPU,))
+    if spending.unpriced_chips and is_cost_expected:
+        yield f"The run's cost is not known, since `prices` has no price for {', '.join(spending.unpriced_chips)}."
 
 
 def _notes(sides: Mapping[str, VariantTrials]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import Field, field_serializer
 
 from benchmarks.loop.conclusion import Effect, Statement
+from benchmarks.measure.chip_hours import chip_hours
 from benchmarks.record import Record
 from benchmarks.spec.keys.metrics import CHIP_TIME, MetricInfo
 from benchmarks.spec.variant import Variant
@@ -53,6 +54,8 @@ class VariantResult(Record):
     """This and the next two come from `slicebench estimate`. They are None where it cannot estimate the variant."""
     expected_step_time_range_s: tuple[float, float] | None = None
     ideal_step_time_s: float | None = None
+    chip_hours: float = 0
+    """The time for which its trials held chips, times the chips. Every try counts, and time in a queue does not."""
 
     @field_serializer("trials")
     def _without_evidence(self, trials: Sequence[Summary]) -> list[dict[str, Any]]:
@@ -61,9 +64,14 @@ class VariantResult(Record):
         return [trial.model_dump(mode="json", exclude=left_out) for trial in trials]
 
     @classmethod
-    def of(cls, side: VariantTrials, comparison: Comparison | None) -> Self:
-        """Return the result of a variant's trials. `comparison` is the one with its baseline."""
+    def of(cls, side: VariantTrials, comparison: Comparison | None, spent: float | None = None) -> Self:
+        """Return the result of a variant's trials. `comparison` is the one with its baseline.
+
+        `spent` is its chip-hours, for a caller that knows of tries that never finished.
+        """
         variant = side.variant
+        if spent is None:
+            spent = sum(chip_hours(trial, variant.chips) for trial in side.trials)
         trials = [_with_compared_metric(trial, variant) for trial in side.trials]
         measured = [trial for trial in trials if trial.state == "succeeded"]
         metrics = _typical_metrics(measured)
@@ -89,6 +97,7 @@ class VariantResult(Record):
             caveats=own_caveats(side),
             trials=trials,
             vs_baseline=comparison,
+            chip_hours=spent,
             **_estimated(variant),
         )
 
@@ -112,6 +121,14 @@ class RunResult(Record):
     """What the verdicts and the ranking go by."""
     ranking: Sequence[Ranked] = ()
     """The variants that were measured, with the best first. It is empty if their costs cannot be compared."""
+    owner: str = ""
+    """The user who started the run, or who made its schedule."""
+    chip_hours: float = 0
+    """The sum over its variants, as far as the run has been recorded."""
+    cost: float | None = None
+    """What those chip-hours cost by `prices`. It is None if a price is missing."""
+    unpriced_chips: Sequence[str] = ()
+    """The run's chips that have no price."""
     notes: Sequence[str] = ()
     answer: Sequence[str] = ()
     """An experiment's conclusion, or the health of long trials, as lines for the terminal."""

@@ -6,6 +6,7 @@ import re
 import time
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import requests
@@ -95,6 +96,27 @@ class Bucket:
                 blob.delete(**_ONCE)
 
         self._with_retries(delete)
+
+    def size(self, folder: str) -> int:
+        return sum(self._sizes_below(folder).values())
+
+    def delete_all(self, key: str) -> None:
+        with ThreadPoolExecutor(READERS) as pool:
+            list(pool.map(self.delete, [key, *self._sizes_below(key)]))
+
+    def is_behind_a_link(self, key: str) -> bool:
+        return False
+
+    def _sizes_below(self, folder: str) -> dict[str, int]:
+        """Return the size of each object below the folder, however deep, by its key."""
+
+        def list_sizes() -> dict[str, int]:
+            prefix = f"{self._prefix}{folder}/"
+            fields = "items(name,size),nextPageToken"
+            blobs = self._bucket().list_blobs(prefix=prefix, page_size=_PAGE, fields=fields, **_ONCE)
+            return {blob.name.removeprefix(self._prefix): blob.size or 0 for blob in blobs}
+
+        return self._with_retries(list_sizes)
 
     def _writer_of(self, blob_name: str) -> object:
         blob = self._bucket().get_blob(blob_name, **_ONCE)

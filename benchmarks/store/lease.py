@@ -16,7 +16,7 @@ from typing import Self
 from benchmarks.errors import InputError
 from benchmarks.store.folders import Damaged, RecordFolder, numbered
 from benchmarks.store.records import Versioned
-from benchmarks.store.runs import StoredRun
+from benchmarks.store.runs import NoSuchRun, StoredRun
 from runner.errors import Unreachable
 
 LEASE_S = 60
@@ -93,6 +93,7 @@ class Lease:
             if claim and claim.token != self._token and claim.holds():
                 raise _busy_error(self._folder, claim)
             if self._claim(time.time() + LEASE_S):
+                self._refuse_a_deleted_run()
                 self._renewer.start()
                 return self
 
@@ -111,6 +112,17 @@ class Lease:
             if isinstance(self._folder, StoredRun):
                 message += f" See: slicebench show {self._folder.as_arguments}"
             raise Busy(message)
+
+    def _refuse_a_deleted_run(self) -> None:
+        """`delete` holds the lease too, so it may have come between the opening of the run and our claim."""
+        folder = self._folder
+        if not (isinstance(folder, StoredRun) and folder.is_deleted()):
+            return
+        if folder.objects.names(folder.key) == [_CLAIMS]:
+            folder.objects.delete_all(folder.key)  # Our claim is all that is there.
+        else:
+            self._renew(expires=0)
+        raise NoSuchRun(f"The run {folder.record.id} has just been deleted.")
 
     def _renew_until_released(self) -> None:
         while not self._released.wait(LEASE_S / 4):

@@ -6,6 +6,7 @@ Keys are paths with forward slashes.
 import contextlib
 import errno
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,6 +41,15 @@ class Objects(Protocol):
     def delete(self, key: str) -> None:
         """Delete the object, if there is one."""
 
+    def size(self, folder: str) -> int:
+        """Return the bytes of all objects below `folder`."""
+
+    def delete_all(self, key: str) -> None:
+        """Delete the object of that key and all objects below it, in no certain order."""
+
+    def is_behind_a_link(self, key: str) -> bool:
+        """Return whether a symbolic link leads the key elsewhere. The top folders, such as `runs`, may be links."""
+
 
 class Folder:
     """Keeps objects as files below one folder."""
@@ -70,13 +80,43 @@ class Folder:
         return None
 
     def names(self, folder: str) -> list[str]:
-        with self._errors_as_unreachable(), contextlib.suppress(FileNotFoundError):
+        with self._errors_as_unreachable(), contextlib.suppress(FileNotFoundError, NotADirectoryError):
             return sorted(name for name in os.listdir(self._root / folder) if not name.startswith("."))  # noqa: PTH208
         return []
 
     def delete(self, key: str) -> None:
         with self._errors_as_unreachable():
             (self._root / key).unlink(missing_ok=True)
+
+    def size(self, folder: str) -> int:
+        top = self._root / folder
+        if top.is_symlink():
+            return 0
+        total = 0
+        with self._errors_as_unreachable():
+            for parent, _, names in os.walk(top):
+                for name in names:
+                    with contextlib.suppress(FileNotFoundError):
+                        total += Path(parent, name).lstat().st_size
+        return total
+
+    def delete_all(self, key: str) -> None:
+        """A link is removed, and what it leads to is not."""
+        path = self._root / key
+        with self._errors_as_unreachable(), contextlib.suppress(FileNotFoundError):
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+    def is_behind_a_link(self, key: str) -> bool:
+        top, *names = key.split("/")
+        path = self._root / top
+        for name in names:
+            path /= name
+            if path.is_symlink():
+                return True
+        return False
 
     @contextlib.contextmanager
     def _errors_as_unreachable(self) -> Iterator[None]:

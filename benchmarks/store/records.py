@@ -58,6 +58,8 @@ class RunRecord(Versioned, RunIdentity):
     max_chips: int | None = None
     experiment: Experiment | None = None
     notify: Recipients | None = None
+    prices: dict[str, float] = Field(default_factory=dict)
+    """The price of a chip-hour when the run started, for those of its chips that had one."""
     unknown: dict[str, Any] = Field(default_factory=dict, exclude=True)
     """The stored keys that this version does not know."""
 

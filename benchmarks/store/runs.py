@@ -1,16 +1,10 @@
-"""The store's layout. Every key is made in this package, and all but the lease's are made in this file."""
+"""The store's layout. Every key is made in this package."""
 
-import contextlib
-import gzip
-import hashlib
-import json
 import os
 import re
 import shlex
 import time
 import uuid
-import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,26 +14,26 @@ from benchmarks.spec.layers import merged, site_layers
 from benchmarks.spec.variant import Variant
 from benchmarks.store.folders import Damaged, RecordFolder, numbered
 from benchmarks.store.formats import as_its_release_meant
+from benchmarks.store.newest import LATEST, glance, newest_run_id
 from benchmarks.store.objects import Folder, Objects
 from benchmarks.store.records import (
     AddedVariant,
     Amendment,
     Cancellation,
-    Chunk,
-    Intent,
     RunRecord,
     ScheduledRun,
-    Submission,
-    Summary,
     Versioned,
     Whereabouts,
 )
+from benchmarks.store.sources import diff_key, read_source, source_key
+from benchmarks.store.trials import StoredTrial as StoredTrial
 from runner.errors import Unreachable
 from xla_flags.spelling import did_you_mean
 
 R = TypeVar("R", bound=Versioned)
 
 RUN_ID = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
+DELETION_MARKER = "deleting.json"
 
 
 class NoSuchRun(InputError):
@@ -54,61 +48,6 @@ def run_arguments(run_id: str, place: str) -> str:
     return f"{run_id} --store {shlex.quote(place)}"
 
 
-class StoredTrial(RecordFolder):
-    """Reads and writes the records of one trial."""
-
-    def intent(self) -> Intent | None:
-        return self.read("intent.json", Intent)
-
-    def submission(self) -> Submission | None:
-        return self.read("submission.json", Submission)
-
-    def summary(self) -> Summary | None:
-        return self.read("summary.json", Summary)
-
-    def record(self, record: Intent | Submission | Summary) -> None:
-        """Store the record, unless the trial has one of its kind already."""
-        if isinstance(record, Intent):
-            self.write("intent.json", record)
-        elif isinstance(record, Submission):
-            self.write("submission.json", record)
-        else:
-            self.write("summary.json", record)
-
-    def interruption(self) -> Summary | None:
-        """Return how far the trial had come, if it died with its client and was started anew."""
-        return self.read("interrupted.json", Summary)
-
-    def record_interruption(self, so_far: Summary) -> None:
-        self.write("interrupted.json", so_far)
-
-    def mark_planned(self) -> None:
-        """Record that this retry is to run, so that a client that dies first does not leave its partner alone."""
-        self.write("planned.json", Versioned())
-
-    def is_released(self) -> bool:
-        """Return whether the trial's workload has been removed from its back end."""
-        return self.has("released.json")
-
-    def mark_released(self) -> None:
-        self.write("released.json", Versioned())
-
-    def add_chunk(self, number: int, chunk: Chunk) -> bool:
-        """Store the chunk. Return False if another client has stored one of that number."""
-        return self.write(numbered("chunks", number), chunk)
-
-    def next_chunk_number(self) -> int:
-        return self.last_number("chunks") + 1
-
-    def chunks(self) -> Iterator[Chunk | None]:
-        """Yield the chunks in order, reading one at a time. None stands for one that is damaged or missing."""
-        for number in range(1, self.next_chunk_number()):
-            try:
-                yield self.read(numbered("chunks", number), Chunk)
-            except Damaged:
-                yield None
-
-
 class StoredRun(RecordFolder):
     """Reads and writes the records of one run."""
 
@@ -119,6 +58,14 @@ class StoredRun(RecordFolder):
     @property
     def as_arguments(self) -> str:
         return run_arguments(self.record.id, self.objects.place)
+
+    def is_deleted(self) -> bool:
+        """Return whether the run has been deleted since it was opened. Another run may have its id by now."""
+        known = glance(self.objects, self.record.id)
+        if known is None:
+            return not self.has("run.json")
+        _, created = known
+        return created != self.record.created
 
     def variants(self) -> dict[str, Variant]:
         """Return the run's variants by name, with those that its experiment added later."""
@@ -160,7 +107,7 @@ class StoredRun(RecordFolder):
 
     def source(self, sha256: str) -> bytes:
         """Return a compressed snapshot. Raises Damaged if it is missing or does not match its hash."""
-        return _read_source(self.objects, sha256)
+        return read_source(self.objects, sha256)
 
     def trial(self, trial_id: str) -> StoredTrial:
         return StoredTrial(self.objects, f"{self.key}/trials/{trial_id}")
@@ -221,6 +168,11 @@ class Store:
     def create(self, record: RunRecord) -> StoredRun | None:
         """Store a new run. Return None if its id is taken."""
         run = StoredRun(self.objects, record)
+        if run.has(DELETION_MARKER) and not run.has("run.json"):
+            raise InputError(
+                f"An earlier run with the id {record.id} is only partly deleted. Choose another --run-id, or finish "
+                f"that with: slicebench delete {run.as_arguments}"
+            )
         if not run.write("run.json", record):
             return None
         whereabouts = Whereabouts.of(record)
@@ -240,12 +192,30 @@ class Store:
         return run
 
     def open(self, run_id: str) -> StoredRun:
-        """Return the run. Raises NoSuchRun if there is none with that id."""
-        run = self.find(run_id)
-        if run:
-            return run
-        near = did_you_mean(run_id, self.run_ids())
-        raise NoSuchRun(f"There is no run {run_id} in {self.place}.{near} See `slicebench list`, or give --store.")
+        """Return the run with this id, or the one that `latest` stands for. Raises NoSuchRun if there is none."""
+        run = self.find(self.id_meant_by(run_id))
+        if run is None:
+            raise self.no_such_run(run_id)
+        return run
+
+    def id_meant_by(self, name: str, recipe: str | None = None) -> str:
+        """Return the id that a user means by `name`.
+
+        `latest` is the newest run, of `recipe` if that is given, unless a stored run has that very id.
+        """
+        if name != LATEST or self.folder_of(LATEST).has("run.json"):
+            return name
+        return newest_run_id(self.objects, recipe) or name
+
+    def no_such_run(self, run_id: str) -> NoSuchRun:
+        near = did_you_mean(run_id, [other for other in self.run_ids() if other != run_id])
+        return NoSuchRun(f"There is no run {run_id} in {self.place}.{near} See `slicebench list`, or give --store.")
+
+    def folder_of(self, run_id: str) -> RecordFolder:
+        """Return a run's folder, without reading its record. Raises NoSuchRun for text that is no id, such as `..`."""
+        if not RUN_ID.fullmatch(run_id):
+            raise self.no_such_run(run_id)
+        return RecordFolder(self.objects, _run_key(run_id))
 
     def whereabouts(self, run_id: str) -> Whereabouts | None:
         """Return where a run's workloads are, without reading its record."""
@@ -265,28 +235,24 @@ class Store:
 
     def glance(self, run_id: str) -> tuple[str, float] | None:
         """Return a run's recipe name and start time. These may be readable in a record that `find` refuses."""
-        try:
-            record = json.loads(self.objects.read(f"{_run_key(run_id)}/run.json") or b"")
-            return record["name"], float(record["created"])
-        except (ValueError, KeyError, TypeError):
-            return None
+        return glance(self.objects, run_id)
 
     def schedule(self, schedule_key: str) -> StoredSchedule:
         return StoredSchedule(self.objects, schedule_key)
 
     def keep_source(self, source: Source, compressed: bytes, diff: bytes) -> None:
         """Store a snapshot, and its uncommitted edits if it has any."""
-        self.objects.create(_source_key(source.sha256), compressed)
+        self.objects.create(source_key(source.sha256), compressed)
         if diff:
-            self.objects.create(_diff_key(source), diff)
+            self.objects.create(diff_key(source), diff)
 
     def source(self, sha256: str) -> bytes:
         """Return a compressed snapshot. Raises Damaged if it is missing or does not match its hash."""
-        return _read_source(self.objects, sha256)
+        return read_source(self.objects, sha256)
 
     def diff_place(self, source: Source) -> str:
         """Return the path or address of a snapshot's uncommitted edits."""
-        return f"{self.place}/{_diff_key(source)}"
+        return f"{self.place}/{diff_key(source)}"
 
     def probe(self) -> None:
         """Write, read, list and delete one object. Raises Unreachable if any of that fails."""
@@ -327,21 +293,5 @@ def read_run_record(path: Path) -> RunRecord:
     return record
 
 
-def _read_source(objects: Objects, sha256: str) -> bytes:
-    compressed = objects.read(_source_key(sha256))
-    with contextlib.suppress(OSError, EOFError, zlib.error):
-        if compressed and hashlib.sha256(gzip.decompress(compressed)).hexdigest() == sha256:
-            return compressed
-    raise Damaged(f"The snapshot {objects.place}/{_source_key(sha256)} is missing or damaged.")
-
-
 def _run_key(run_id: str) -> str:
     return f"runs/{run_id}"
-
-
-def _source_key(sha256: str | None) -> str:
-    return f"sources/{sha256}.tar.gz"
-
-
-def _diff_key(source: Source) -> str:
-    return f"sources/{source.sha256}-{source.commit}.diff"

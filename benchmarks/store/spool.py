@@ -94,6 +94,15 @@ class Spooled:
     def delete(self, key: str) -> None:
         self._call(key, lambda: self._remote.delete(key))
 
+    def size(self, folder: str) -> int:
+        return self._call(folder, lambda: self._remote.size(folder))
+
+    def delete_all(self, key: str) -> None:
+        self._call(key, lambda: self._remote.delete_all(key))
+
+    def is_behind_a_link(self, key: str) -> bool:
+        return self._remote.is_behind_a_link(key)
+
     def _create_or_spool(self, key: str, data: bytes, trial: str, is_summary: bool) -> bool:
         try:
             return self._try_once(lambda: not self._was_set_aside(trial) and self._remote.create(key, data))
