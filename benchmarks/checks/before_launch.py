@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from benchmarks.checks.doomed import param_and_memory_findings, refused_params
 from benchmarks.checks.static import Finding, known_refusal_findings, static_findings
 from benchmarks.errors import InputError
 from benchmarks.listener import Listener
@@ -14,8 +15,8 @@ from runner.jobset.pathways import DEFAULT_SCRATCH
 _MOST_WARNINGS = 20
 
 
-class CompilerRefusedError(InputError):
-    """The very compiler that the run would use refuses its flags."""
+class CheckFailedError(InputError):
+    """Under --check, a param is refused, the model does not fit, or the run's very compiler refuses its flags."""
 
 
 def reason_not_to_run(plan: Plan) -> str | None:
@@ -43,13 +44,24 @@ def check_before_launch(
         raise InputError(*errors)
     _warn([*plan.warnings, *(finding.message for finding in findings)], listener)
     if ask_compilers:
+        _check_params_and_memory(plan, listener)
         _ask_compilers(plan, listener, libtpu, store)
+    else:
+        _warn(refused_params(plan), listener)
     _warn(list(_warnings_about_files(plan.variants)), listener)
     _note_early_end(plan.variants, listener)
 
 
 def _is_about_the_commands_own_flags(finding: Finding, variant: Variant) -> bool:
     return bool(finding.flags) and all(variant.flags.set_by.get(flag) == ("command",) for flag in finding.flags)
+
+
+def _check_params_and_memory(plan: Plan, listener: Listener) -> None:
+    findings = param_and_memory_findings(plan)
+    _warn([finding.message for finding in findings if finding.severity == "warning"], listener)
+    errors = [finding.message for finding in findings if finding.severity == "error"]
+    if errors:
+        raise CheckFailedError(*errors)
 
 
 def _ask_compilers(plan: Plan, listener: Listener, libtpu: str | None, store: str | None) -> None:
@@ -73,7 +85,7 @@ def _ask_compilers(plan: Plan, listener: Listener, libtpu: str | None, store: st
     _warn([*unchecked_summaries(unchecked), *warnings], listener)
     refusals = [finding.message for finding in is_fatal if is_fatal[finding]]
     if refusals:
-        raise CompilerRefusedError(*refusals)
+        raise CheckFailedError(*refusals)
 
 
 def _warnings_about_files(variants: Sequence[Variant]) -> Iterator[str]:

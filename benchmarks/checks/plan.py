@@ -5,23 +5,20 @@ from collections.abc import Callable, Iterator, Mapping
 from pydantic import Field
 
 from benchmarks.checks.flags import Answer, CompilerChecks
+from benchmarks.checks.memory import check_memory
 from benchmarks.checks.model import Compiled
+from benchmarks.checks.params import check_params
 from benchmarks.checks.scheduling import Scheduling
 from benchmarks.checks.static import Finding, known_refusal_findings, static_findings
 from benchmarks.checks.unchecked import Unchecked
-from benchmarks.cost_model import EstimateError
-from benchmarks.cost_model.memory import memory_of
-from benchmarks.estimates.variants import training_of
 from benchmarks.planning.plan import Plan
 from benchmarks.record import Record
+from benchmarks.spec.keys.checks import Checks
 from benchmarks.spec.variant import Variant
 from benchmarks.text import figure
 from benchmarks.trainers.registry import is_only_on_paper, trainer_of
 from runner.forecast import spoken
 from runner.hardware.chips import GIB
-
-# The estimate is not exact, and compilers recompute to fit, so a little too much says nothing.
-_SURELY_TOO_LARGE = 1.05
 
 ModelCompiler = Callable[[Variant, str | None], Compiled]
 """Its arguments are the variant and the choice of libtpu."""
@@ -58,10 +55,13 @@ def check_plan(
     """
     plan_warnings = [Finding(severity="warning", message=warning) for warning in plan.warnings]
     for variant in plan.variants:
-        report = _Report(variant, list(plan_warnings))
+        report = _Report(variant, plan.recipe.check, list(plan_warnings))
         report.check_statically()
-        if report.ok:
+        is_statically_ok = report.ok
+        if is_statically_ok:
             report.ask_compiler(compilers)
+        report.check_params()
+        if is_statically_ok:
             report.estimate_memory()
         report.add_blockers()
         if compile_model:
@@ -74,12 +74,14 @@ def check_plan(
 
 
 class _Report:
-    def __init__(self, variant: Variant, findings: list[Finding]) -> None:
+    def __init__(self, variant: Variant, leniency: Checks, findings: list[Finding]) -> None:
         self.variant = variant
+        self.leniency = leniency
         self.findings = findings
         self.checks: list[str] = []
         self.unchecked: list[Unchecked] = []
         self.answer: Answer | None = None
+        self.has_params_elsewhere = False
         self.estimated_gib: float | None = None
         self.compiled_gib: float | None = None
         self.scheduling: Scheduling | None = None
@@ -108,23 +110,19 @@ class _Report:
         if answer.leaves_doubt:
             self.findings += known_refusal_findings(self.variant)
 
+    def check_params(self) -> None:
+        params = check_params(self.variant, self.leniency)
+        if params.line:
+            self.checks.append(f"params: {params.line}")
+        self.findings += params.findings
+        self.has_params_elsewhere = params.has_params_elsewhere
+
     def estimate_memory(self) -> None:
-        if self.variant.accelerator.chip is None:
-            return
-        try:
-            memory = memory_of(training_of(self.variant))
-        except EstimateError as error:
-            self.checks.append(f"memory: not estimated: {error}")
-            return
-        self.estimated_gib = memory.total_gib
-        figures = f"{figure(memory.total_gib, 3)} GiB a chip, of {memory.capacity / GIB:.1f}"
-        self.checks.append(f"memory: estimated at {figures}")
-        if memory.total > _SURELY_TOO_LARGE * memory.capacity:
-            message = (
-                f"The model may not fit: it is estimated at {figures}. Use a smaller batch, more recomputation or more "
-                "chips. `slicebench estimate` shows the parts, and --compile asks the compiler."
-            )
-            self.findings.append(Finding(severity="warning", message=message))
+        memory = check_memory(self.variant, self.leniency, self.has_params_elsewhere)
+        if memory.line:
+            self.checks.append(f"memory: {memory.line}")
+        self.findings += memory.findings
+        self.estimated_gib = memory.estimated_gib
 
     def compile(self, compile_model: ModelCompiler, say: Callable[[str], None]) -> None:
         if self.answer is None or self.answer.result.status == "refused":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from benchmarks.checks.before_launch import CompilerRefusedError
+from benchmarks.checks.before_launch import CheckFailedError
 from benchmarks.cli.base import FAILED, say
 from benchmarks.cli.progress import Terminal, watching
 from benchmarks.launching.launch import launch
@@ -37,7 +37,7 @@ def launch_on_terminal(request: Request, options: LaunchOptions) -> Launched:
             return launch(request, options, Terminal())
         with watching() as progress:
             return launch(request, options, progress)
-    except CompilerRefusedError as error:  # This is a failed check, which has another exit status than bad input.
+    except CheckFailedError as error:  # This is a failed check, which has another exit status than bad input.
         for problem in error.problems:
             say(f"Error: {problem}")
         sys.exit(FAILED)

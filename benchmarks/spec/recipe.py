@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Discriminator, Field, JsonValue, Tag, field_validator
 
+from benchmarks.spec.keys.checks import Checks
 from benchmarks.spec.keys.estimates import EstimateKeys
 from benchmarks.spec.keys.experiments import ExperimentKeys
 from benchmarks.spec.keys.flag_edits import FlagEdits, OwnBundleOrItsFlags, XlaFlags
@@ -12,6 +13,7 @@ from benchmarks.spec.keys.mesh import MeshKeys
 from benchmarks.spec.keys.metrics import MetricKeys
 from benchmarks.spec.keys.notify import NotifyKey
 from benchmarks.spec.keys.own_code import OwnCodeKeys
+from benchmarks.spec.keys.prices import Prices
 from benchmarks.spec.keys.soak import SoakKeys
 from benchmarks.spec.keys.values import Duration, Fraction, FromEnv, VariableName, Word, Words
 from benchmarks.spec.limits import check_size
@@ -170,6 +172,10 @@ class Recipe(VariantKeys, ExperimentKeys):
     max_chips: Positive | None = None
     models: dict[Text, dict[str, Any]] = Field(default_factory=dict)
     """Your own models, by name."""
+    prices: Prices = Field(default_factory=dict)
+    """The price of one chip-hour for each kind of chip, in any one currency, such as {v6e: 2.7}."""
+    check: Checks = Field(default_factory=Checks)
+    """What `slicebench check` and `run --check` let pass."""
     notify: NotifyKey = None
     """Who gets a message with the run's answer, and when."""
 

@@ -75,6 +75,26 @@ class Description(NamedTuple):
     dataset: str | None = None
 
 
+class ParamProblem(NamedTuple):
+    """A param that a trainer would refuse."""
+
+    param: str
+    """Its name, which the recipe's `check.extra_params` can list."""
+    message: str
+    is_certain: bool
+    """If false, another version of the trainer may take it, and `check` only warns."""
+
+
+class ParamCheck(NamedTuple):
+    """What `Trainer.check_params` found."""
+
+    summary: str
+    """This names the version of the trainer that the params were checked against."""
+    problems: tuple[ParamProblem, ...] = ()
+    has_params_elsewhere: bool = False
+    """The trainer also gets params that are not in `params`, as from a config file, so an estimate may be far off."""
+
+
 class Trainer(ABC):
     """A program that slicebench can run and measure. One instance serves all variants, so it keeps no state."""
 
@@ -152,6 +172,10 @@ class Trainer(ABC):
     def blockers(self, variant: Variant) -> Iterable[str]:
         """Yield the reasons why a real run would fail. A dry run only warns of these."""
         return variant.blockers
+
+    def check_params(self, variant: Variant) -> ParamCheck | None:
+        """Check the params' names and values, or return None if they are not known. Every dry run calls this too."""
+        return None
 
     def why_not_compilable(self, variant: Variant, python: Python) -> str | None:
         """Say why `check --compile` cannot compile the variant's model with this Python, or return None if it can."""

@@ -16,6 +16,7 @@ from benchmarks.trainers.base import (
     DEFAULT_STEPS,
     OUTPUT_DIR,
     Description,
+    ParamCheck,
     Resolution,
     Trainer,
     TrialContext,
@@ -26,6 +27,7 @@ from benchmarks.trainers.maxtext.batch import batch_problem
 from benchmarks.trainers.maxtext.description import describe_params
 from benchmarks.trainers.maxtext.faults import MAXTEXT_FAULTS
 from benchmarks.trainers.maxtext.finding import with_any_layout
+from benchmarks.trainers.maxtext.known_params.check import check_params
 from benchmarks.trainers.maxtext.options import BASE_CONFIG, MODULE, OLD_BASE_CONFIG, MaxTextOptions
 from benchmarks.trainers.maxtext.parallelism import plan_maxtext_mesh
 from benchmarks.trainers.maxtext.precedence import merge_params, uploads_dumps
@@ -150,6 +152,9 @@ class MaxText(Trainer):
             yield "Dumps and profiles go to the pod's own disk, and are lost with it. Set `output_dir` to a bucket."
         yield from pathways.warnings(variant)
         yield from self._warn_of_profile_after_restart(settings)
+
+    def check_params(self, variant: Variant) -> ParamCheck:
+        return check_params(variant.settings)
 
     def why_not_compilable(self, variant: Variant, python: Python) -> str | None:
         return compiling.why_not_compilable(variant, python)
