@@ -1,20 +1,16 @@
 """The `schedule` commands run a recipe by the clock, from within the cluster."""
 
 import contextlib
-import sys
-import traceback
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from benchmarks.cli.arguments import recipe_argument
-from benchmarks.cli.base import FAILED, UNREACHABLE, LazyGroup, print_json, say
-from benchmarks.cli.launching import launch_on_terminal, print_manifests, print_run
+from benchmarks.cli.base import LazyGroup, print_json, say
+from benchmarks.cli.launching import launch_on_terminal, print_manifests
 from benchmarks.cli.option_classes import option, together
-from benchmarks.cli.options import AbOptions, ClusterOptions, JsonOption, PacingOptions, StoreOption, request_from
-from benchmarks.cli.progress import Terminal
+from benchmarks.cli.options import PATH, AbOptions, ClusterOptions, JsonOption, PacingOptions, StoreOption, request_from
 from benchmarks.cli.run_options import DurationOption, SupervisorOptions
 from benchmarks.errors import InputError
 from benchmarks.planning.request import Request, cluster_of
@@ -23,8 +19,7 @@ from benchmarks.reports.terminal import print_table
 from benchmarks.runs.launch_options import LaunchOptions, OnSchedule
 from benchmarks.spec.layers import site_layers
 from benchmarks.store.runs import run_arguments
-from benchmarks.supervision.cron import check_timing
-from runner.errors import Unreachable
+from benchmarks.supervision.cron import DEFAULT_TIME_ZONE, check_timing
 from runner.settings import Cluster
 
 if TYPE_CHECKING:
@@ -37,22 +32,29 @@ class TargetOptions(ClusterOptions, JsonOption):
 
     def cluster(self) -> Cluster:
         overrides = self.layers_of(ClusterOptions)
-        cluster = cluster_of(Request(layers=site_layers(), overrides=overrides, use_site_cluster=self.on_cluster))
-        if not cluster.is_named:
-            raise InputError("Name the cluster with --context or --kubeconfig, or use the site's with --on-cluster.")
-        return cluster
+        return _named_cluster(Request(layers=site_layers(), overrides=overrides, use_site_cluster=self.on_cluster))
 
 
-class CreateOptions(DurationOption, AbOptions, TargetOptions, PacingOptions, SupervisorOptions, StoreOption):
+class UpdateOptions(DurationOption, AbOptions, TargetOptions, PacingOptions, SupervisorOptions):
     dry_run: bool = option(
         "--dry-run", is_flag=True, help="Print the CronJob and all that goes with it, and send nothing."
     )
+
+    def request_for(self, recipe: str) -> Request:
+        request = request_from(recipe, self, self.layers_of(DurationOption))
+        if request.sets_key("duration"):
+            return as_soak(request)
+        return request
+
+
+class CreateOptions(UpdateOptions, StoreOption):
+    """A schedule keeps its store for good, since its history and its lease are there."""
 
 
 _one_schedule = together(click.argument("name"), TargetOptions.taken)
 
 
-@click.group(cls=LazyGroup)
+@click.group(cls=LazyGroup, lazy={"supervise": "cli.supervise:supervise"})
 def schedule() -> None:
     """Run a recipe by the clock, as a CronJob. A run that fails or regresses fails its Job.
 
@@ -65,11 +67,11 @@ def schedule() -> None:
 @schedule.command()
 @recipe_argument()
 @click.option("--cron", required=True, metavar="WHEN", help="Five fields, such as '0 2 * * *', or @daily.")
-@click.option("--time-zone", "--timezone", default="Etc/UTC", show_default=True, metavar="ZONE", help="For --cron.")
+@click.option("--time-zone", "--timezone", default=DEFAULT_TIME_ZONE, show_default=True, metavar="ZONE")
 @click.option("--name", metavar="NAME", help="[default: the recipe's]")
 @CreateOptions.taken
 def create(recipe: str, cron: str, time_zone: str, name: str | None, options: CreateOptions) -> None:
-    """Schedule a recipe as it is now. Later edits to its files do not reach the schedule.
+    """Schedule a recipe as it is now. Later edits to its files reach it only by `update`.
 
     With a duration, each run is a soak, with the restarts and checkpoints of `slicebench soak`.
 
@@ -79,16 +81,45 @@ def create(recipe: str, cron: str, time_zone: str, name: str | None, options: Cr
           --context my-gke --store gs://my-bucket/runs --supervisor-image example.com/slicebench:1
     """
     check_timing(cron, time_zone)
-    request = request_from(recipe, options, options.layers_of(DurationOption))
-    if request.sets_key("duration"):
-        request = as_soak(request)
     destination = OnSchedule(options.supervisor(), cron, time_zone, name)
-    launch_options = LaunchOptions(destination=destination, dry_run=options.dry_run, store=options.store)
-    launched = launch_on_terminal(request, launch_options)
-    if launched.schedule:
-        _print_one(launched.schedule, options.as_json)
-    else:
-        print_manifests(launched.manifests, options.as_json)
+    _launch(options.request_for(recipe), destination, options.store, options)
+
+
+@schedule.command()
+@click.argument("name")
+@click.argument("recipe", required=False, type=PATH)
+@click.option("--cron", metavar="WHEN", help="[default: as it is]")
+@click.option("--time-zone", "--timezone", metavar="ZONE", help="[default: as it is]")
+@UpdateOptions.taken
+def update(name: str, recipe: str | None, cron: str | None, time_zone: str | None, options: UpdateOptions) -> None:
+    """Change a schedule's recipe or its times, in place. A run that is going goes on as it began.
+
+    The recipe is read anew, so give --set and the flag edits again. The store and the supervisor's image stay.
+
+    \b
+    Examples:
+      slicebench schedule update nightly nightly.yaml --context my-gke
+      slicebench schedule update nightly --cron '0 4 * * *' --context my-gke
+    """
+    from benchmarks.supervision.schedules import find_schedule
+
+    if recipe is None:
+        _require_only_timing(cron, time_zone)
+    request = options.request_for(recipe) if recipe else None
+    with _connected(_named_cluster(request) if request else options.cluster()) as api:
+        found = find_schedule(api, name)
+        cron = found.cron if cron is None else cron
+        time_zone = found.time_zone if time_zone is None else time_zone
+        check_timing(cron, time_zone)
+        if request is None:
+            found.set_timing(cron, time_zone)
+            _print_one(found.overview(), options.as_json)
+            return
+        supervisor = options.supervisor()._replace(
+            image=options.supervisor_image or found.image,
+            service_account=options.supervisor_service_account or found.account,
+        )
+        _launch(request, OnSchedule(supervisor, cron, time_zone, name, replaces=found), found.store, options)
 
 
 @schedule.command("list")
@@ -102,7 +133,7 @@ def list_schedules(options: TargetOptions) -> None:
     """
     from benchmarks.supervision.schedules import schedules
 
-    with _connected(options) as api:
+    with _connected(options.cluster()) as api:
         rows = [found.overview() for found in schedules(api)]
     if options.as_json:
         print_json({"schedules": rows})
@@ -178,59 +209,34 @@ def delete(name: str, options: TargetOptions) -> None:
         print_json({"schedule": name, "unfinished_runs": unfinished})
 
 
-# Jobs and CronJobs on users' clusters call this command, so its options must never change.
-@schedule.command(hidden=True)
-@click.option("--store", "place", required=True)
-@click.option("--run", "run_id")
-@click.option("--schedule", "key")
-@click.option("--record", "file", type=Path)
-@click.option("--retry-failed", is_flag=True)
-@click.option("--probe", is_flag=True)
-def supervise(
-    place: str, run_id: str | None, key: str | None, file: Path | None, retry_failed: bool, probe: bool
-) -> None:
-    """Be a supervisor. Statuses 1 and 2 fail the Job; after any other failure a successor goes on.
+def _launch(request: Request, destination: OnSchedule, store: str | None, options: UpdateOptions) -> None:
+    launched = launch_on_terminal(request, LaunchOptions(destination=destination, dry_run=options.dry_run, store=store))
+    if launched.schedule:
+        _print_one(launched.schedule, options.as_json)
+    else:
+        print_manifests(launched.manifests, options.as_json)
 
-    \b
-    Example:
-      slicebench schedule supervise --store=gs://my-bucket/runs --run=nightly-42
-    """
-    from benchmarks.launching import in_pod
 
-    assignment = in_pod.Assignment(
-        store=place, run_id=run_id, schedule_key=key, record_file=file, retry_failed=retry_failed, probe=probe
-    )
-    with _crash_is_no_verdict():
-        run = in_pod.supervise(assignment, Terminal())
-        if run is None:
-            return
-        print_run(run, as_json=False)
-        regression = in_pod.regression_of(assignment, run)
-        if regression:
-            say(f"Regression: {regression}")
-            sys.exit(FAILED)
+def _require_only_timing(cron: str | None, time_zone: str | None) -> None:
+    """With no recipe, an option that changes what runs would be dropped."""
+    context = click.get_current_context()
+    for name, declaration in UpdateOptions.declarations().items():
+        is_typed = context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
+        if is_typed and name not in TargetOptions.declarations():
+            raise InputError(f"{declaration.spelling} needs the recipe: slicebench schedule update NAME RECIPE.")
+    if cron is None and time_zone is None:
+        raise InputError("There is nothing to change. Give a recipe, --cron or --time-zone.")
+
+
+def _named_cluster(request: Request) -> Cluster:
+    cluster = cluster_of(request)
+    if not cluster.is_named:
+        raise InputError("Name the cluster with --context or --kubeconfig, or use the site's with --on-cluster.")
+    return cluster
 
 
 @contextlib.contextmanager
-def _crash_is_no_verdict() -> Iterator[None]:
-    """Exit from a crash with a status after which the Job starts a successor.
-
-    Python's own status would be 1. That fails the Job, and would leave the workload without a supervisor.
-    """
-    from benchmarks.launching.in_pod import FINAL_ERRORS
-
-    try:
-        yield
-    except (*FINAL_ERRORS, Unreachable):
-        raise
-    except Exception:
-        traceback.print_exc()
-        sys.exit(UNREACHABLE)
-
-
-@contextlib.contextmanager
-def _connected(options: TargetOptions) -> Iterator["Api"]:
-    cluster = options.cluster()
+def _connected(cluster: Cluster) -> Iterator["Api"]:
     from runner.kubernetes import Api
 
     with contextlib.closing(Api(cluster)) as api:
@@ -241,7 +247,7 @@ def _connected(options: TargetOptions) -> Iterator["Api"]:
 def _found(name: str, options: TargetOptions) -> Iterator["Schedule"]:
     from benchmarks.supervision.schedules import find_schedule
 
-    with _connected(options) as api:
+    with _connected(options.cluster()) as api:
         yield find_schedule(api, name)
 
 

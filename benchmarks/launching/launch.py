@@ -45,8 +45,9 @@ def launch(request: Request, options: LaunchOptions, progress: Progress) -> Laun
 def resume(run: StoredRun, options: LaunchOptions, progress: Progress) -> None:
     """Go on with a stored run, here or under a supervisor. No finished trial is repeated."""
     from benchmarks.experiments import strategy_for
+    from benchmarks.launching import hand_over
     from benchmarks.launching.notifications import tell_of_end
-    from benchmarks.runs import drive, hand_over
+    from benchmarks.runs import drive
     from benchmarks.runs.interruption import saying_what_is_left
     from benchmarks.runs.read import RunState
     from benchmarks.store.runs import Store
@@ -122,11 +123,11 @@ def _launch_run(plan: Plan, snapshots: Snapshots, options: LaunchOptions, progre
 def _send(new_run: NewRun, progress: Progress) -> Launched:
     destination = new_run.options.destination
     if isinstance(destination, InCluster):
-        from benchmarks.runs.hand_over import start_in_cluster
+        from benchmarks.launching.hand_over import start_in_cluster
 
         return start_in_cluster(new_run, destination, progress)
     if isinstance(destination, OnSchedule):
-        from benchmarks.runs.hand_over import start_schedule
+        from benchmarks.launching.hand_over import start_schedule
 
         return start_schedule(new_run, destination, progress)
     if new_run.options.dry_run:

@@ -21,6 +21,9 @@ class Recipients(Record):
     when: tuple[str, ...]
     """Any of failure, regression and always."""
 
+    def __str__(self) -> str:
+        return f"{', '.join(self.variables)} (when: {', '.join(self.when)})"
+
 
 def recipients_of(notify: Notify | None, layers: Sequence[Layer], secrets: Secrets) -> Recipients | None:
     """Return the recipients, and make each URL one of the `secrets`."""

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from benchmarks.experiments.designs import Design
     from benchmarks.runs.bare_workload import SentWorkload
     from benchmarks.store.runs import StoredRun
+    from benchmarks.supervision.schedules import Schedule
     from runner.jobset import Manifest
 
 
@@ -41,6 +42,8 @@ class OnSchedule(NamedTuple):
     cron: str
     time_zone: str
     name: str | None = None
+    replaces: Schedule | None = None
+    """This schedule is changed in place, and no new one is made."""
 
 
 class BareWorkload(NamedTuple):

@@ -76,7 +76,7 @@ def same_run(store: Store, new_run: NewRun) -> StoredRun | None:
     stored = store.find(record.id)
     if stored is None:
         return None
-    changes = [*_changed_run_keys(stored.record, record, secrets), *_changed_variants(stored.record, record, secrets)]
+    changes = changes_between(stored.record, record, secrets)
     if changes:
         raise InputError(
             f"The run {record.id} exists with other settings: {'; '.join(changes[:_MOST_CHANGES_NAMED])}. Choose "
@@ -86,6 +86,11 @@ def same_run(store: Store, new_run: NewRun) -> StoredRun | None:
     if amendable != _amendable_options(stored.record):
         stored.amend(amendable)
     return stored
+
+
+def changes_between(old: RunRecord, new: RunRecord, secrets: Secrets) -> list[str]:
+    """Return words for each way in which the two records would run differently."""
+    return [*_changed_run_keys(old, new, secrets), *_changed_variants(old, new, secrets)]
 
 
 def _fresh_id(recipe_name: str) -> str:

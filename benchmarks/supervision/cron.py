@@ -7,6 +7,8 @@ from typing import NamedTuple
 from benchmarks.errors import InputError
 from xla_flags.spelling import did_you_mean
 
+DEFAULT_TIME_ZONE = "Etc/UTC"
+
 _MACROS = ("@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")

@@ -27,9 +27,9 @@ JOB_UID = "SLICEBENCH_JOB_UID"
 SHARED_ACCOUNT = "slicebench-supervisor"
 """All runs without a schedule use this account. Access to a bucket is granted by name, so the name must not vary."""
 LONGEST_SCHEDULE_NAME = 40
+RECORD_FILE = "run.json"
 
 _RECORD_FOLDER = "/etc/slicebench-run"
-_RECORD_FILE = "run.json"
 _SCRATCH = "/var/slicebench-scratch"
 _MOST_IN_A_CONFIG_MAP = 1_000_000
 _WEEK_S = 7 * 86400
@@ -93,7 +93,39 @@ def for_schedule(
     # Schedules of one name on several clusters may share a store.
     where = f"{context} {supervisor.cluster.namespace}"
     key = f"{name}-{digest(where, 4)}"
-    maker = _Maker(supervisor, f"slicebench-{name}", f"slicebench-{name}", carries_record=True)
+    maker = _Maker(supervisor, f"slicebench-{name}", account_of_schedule(name), carries_record=True)
+    return _schedule(maker, secrets, name, key, cron, time_zone)
+
+
+def for_update(
+    supervisor: Supervisor, secrets: Mapping[str, str], name: str, cron: str, time_zone: str, key: str
+) -> SupervisorManifests:
+    """Return the manifests of a later version of the schedule with this key. Its parts have names of their own."""
+    version = digest(supervisor.record.id, 4)
+    maker = _Maker(supervisor, f"slicebench-{name}-{version}", account_of_schedule(name), carries_record=True)
+    return _schedule(maker, secrets, name, key, cron, time_zone)
+
+
+def account_of_schedule(name: str) -> str:
+    """Return the service account that is made for a schedule, unless the user names one."""
+    return f"slicebench-{name}"
+
+
+def record_name_in(job: Manifest) -> str:
+    """Return the name of the ConfigMap from which a schedule's Job, or its template, reads the record."""
+    volumes = {volume["name"]: volume for volume in job["spec"]["template"]["spec"]["volumes"]}
+    return str(volumes["record"]["configMap"]["name"])
+
+
+def name_of_parts(record_name: str) -> str:
+    """Return the name of the Secret, the Role and the RoleBinding that go with this ConfigMap."""
+    return record_name.rpartition("-")[0]
+
+
+def _schedule(
+    maker: "_Maker", secrets: Mapping[str, str], name: str, key: str, cron: str, time_zone: str
+) -> SupervisorManifests:
+    supervisor = maker.supervisor
     args = [f"--schedule={key}"]
     labels = {**MANAGED_BY, SCHEDULE_LABEL: name}
     spec = {
@@ -175,7 +207,7 @@ class _Maker:
             raise InputError(f"The recipe's {len(record.variants)} variants do not fit a ConfigMap. Split the matrix.")
         # A kubelet may serve a deleted ConfigMap to pods of a new one with its name: kubernetes/kubernetes#119733.
         name = f"{self.name}-{digest(text)}"
-        return self.manifest("v1", "ConfigMap", name, immutable=True, data={_RECORD_FILE: text})
+        return self.manifest("v1", "ConfigMap", name, immutable=True, data={RECORD_FILE: text})
 
     def _account_and_role(self) -> list[Manifest]:
         rules = []
@@ -222,7 +254,7 @@ class _Maker:
         supervisor = self.supervisor
         argv = ["slicebench", "schedule", "supervise", f"--store={supervisor.store}", *args]
         if self.carries_record:
-            argv.append(f"--record={_RECORD_FOLDER}/{_RECORD_FILE}")
+            argv.append(f"--record={_RECORD_FOLDER}/{RECORD_FILE}")
         env = {
             JOB_NAME: pod_field("metadata.labels['batch.kubernetes.io/job-name']"),
             JOB_UID: pod_field("metadata.labels['batch.kubernetes.io/controller-uid']"),

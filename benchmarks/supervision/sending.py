@@ -37,9 +37,9 @@ def send(api: Api, manifests: SupervisorManifests, listener: Listener, *, probe:
             if part["kind"] == "ServiceAccount" and part["metadata"]["name"] == SHARED_ACCOUNT:
                 create(api, part)  # Other runs use it too, so it has no owner.
             else:
-                _create_or_replace(api, owned(part, owner))
+                create_or_replace(api, owned(part, owner))
         if probe:
-            _probe(api, owned(manifests.probe, owner), listener)
+            run_probe(api, owned(manifests.probe, owner), listener)
         api.request("PATCH", path_of(api, owner), {"spec": {"suspend": False}})
     except BaseException:
         with contextlib.suppress(Unreachable, ApiError):
@@ -105,7 +105,7 @@ def clear_the_way(api: Api, job: Manifest) -> None:
     api.delete(path_of(api, job), earlier["metadata"]["uid"])
 
 
-def _create_or_replace(api: Api, manifest: Manifest) -> Manifest:
+def create_or_replace(api: Api, manifest: Manifest) -> Manifest:
     """Create an owned object. Replace one of a deleted owner of the same name, which may not have been removed yet."""
     owner_name = manifest["metadata"]["ownerReferences"][0]["name"]
     for _ in range(_MOST_TRIES_TO_REPLACE):
@@ -130,16 +130,19 @@ def _is_ours(found: Manifest, owner_name: str) -> bool:
 
 def _name_is_taken(api: Api, manifest: Manifest) -> InputError:
     name = manifest["metadata"]["name"]
-    return InputError(f"A {manifest['kind']} {name} exists in {api.namespace}. Delete it, or choose another name.")
+    advice = "Delete it, or choose another name."
+    if manifest["kind"] == "CronJob":
+        advice += f" If it is a schedule that you want to change: slicebench schedule update {name} RECIPE"
+    return InputError(f"A {manifest['kind']} {name} exists in {api.namespace}. {advice}")
 
 
-def _probe(api: Api, job: Manifest, listener: Listener) -> None:
+def run_probe(api: Api, job: Manifest, listener: Listener) -> None:
     """Run the probe's Job and delete it again. Raises InputError unless its pod succeeds."""
     pod_spec = job["spec"]["template"]["spec"]
     image = pod_spec["containers"][0]["image"]
     subject = f"A pod of {image}, as the service account {pod_spec['serviceAccountName']},"
     listener.say("Checking that a pod can write to the store and drive the run.")
-    job_uid = _create_or_replace(api, job)["metadata"]["uid"]
+    job_uid = create_or_replace(api, job)["metadata"]["uid"]
     try:
         _wait_for_probe(api, job_uid, subject, listener)
     finally:

@@ -66,7 +66,7 @@ def create(cluster, manifest):
     return cluster.kubectl("create", "-f", "-", "-o", "jsonpath={.metadata.uid}", stdin=json.dumps(manifest))
 
 
-def test_a_schedule_of_the_first_release_is_listed_triggered_and_deleted(cli, cluster, namespace, pod_pythonpath):
+def test_a_schedule_of_the_first_release_is_triggered_updated_and_deleted(cli, cluster, namespace, pod_pythonpath):
     store = f"gs://{namespace}/store"
     upload_store(cluster, namespace)
     image = f"localhost/{namespace}:supervisor"
@@ -108,6 +108,11 @@ def test_a_schedule_of_the_first_release_is_listed_triggered_and_deleted(cli, cl
     old_chunks = [json.loads(path.read_text()) for path in RELEASE.glob("schedule-store/runs/*/trials/*/chunks/*")]
     assert cursor_fields(old_chunks)
     assert cursor_fields(old_chunks) <= cursor_fields(stored_chunks(cluster, namespace, run))
+
+    recipe = cli.recipe(name=NAME, image=cluster.image, command=["true"])
+    assert expected.items() <= schedule("update", NAME, recipe, "--no-probe").items()
+    assert listed()["last_run"] == run
+    assert f"--schedule={KEY}" in cluster.kubectl("get", "cronjob", NAME, "-n", namespace, "-ojson")
 
     def objects_left():
         kinds = "cronjobs,jobs,jobsets,roles,rolebindings,configmaps,serviceaccounts"

@@ -13,6 +13,8 @@ from benchmarks.store.runs import Store
 from benchmarks.supervision.manifests import SCHEDULE_LABEL
 from tests.conftest import FAKE_TRAINER
 from tests.released.json_keys import with_released_keys
+from tests.support.chat_server import TOKEN, chat_server
+from tests.system.cluster.testbed.layout import HOST_IP
 
 NEVER = "0 0 29 2 *"
 PATIENCE_S = 400
@@ -181,6 +183,48 @@ def test_runs_never_overlap_and_one_that_regresses_fails_its_job(site, cli, clus
     runs = cli.json("list", "--store", site.store)["runs"][3:]
     assert [(it["run"], it["succeeded"]) for it in runs] == [(first["run"], 1), (second["run"], 1)]
     assert len(site.starts()) == 2
+
+
+def test_an_update_spares_the_run_that_is_going_and_later_runs_send_their_news(site, cli, cluster, monkeypatch):
+    def update(recipe, *options, status=0):
+        return cli("schedule", "update", "nightly", recipe, *site.where, *options, status=status)
+
+    def parts():
+        return {(it["kind"], it["metadata"]["name"]) for it in site.get("configmaps,secrets,roles,rolebindings")}
+
+    env = {"HOLD_UNTIL": str(site.folder / "go"), "HF_TOKEN": "hf_0123456789"}
+    flag = "--add-xla-flag=--xla_cpu_enable_fast_math=true"
+    cli("schedule", "create", site.fake_recipe(env=env), f"--cron={NEVER}", "--no-probe", flag, *site.options)
+    (original,) = site.get("cronjobs")
+    first_parts = parts()
+    first = site.schedule("trigger", "nightly")
+    site.schedule("suspend", "nightly")
+    site.until("the first run", site.starts)
+
+    assert "may not: create jobsets" in update("recipe.yaml", "--supervisor-service-account=default", status=2).stderr
+    assert "fast_math" in update("recipe.yaml", "--dry-run").stderr
+    assert parts() == first_parts
+    assert site.get("cronjobs")[0]["spec"]["jobTemplate"] == original["spec"]["jobTemplate"]
+
+    with chat_server(HOST_IP) as chat:
+        monkeypatch.setenv("CHAT_URL", chat.url)
+        failing = site.fake_recipe(env={"EXIT": 7}, notify={"urls": [{"from_env": "CHAT_URL"}]})
+        for _ in range(2):
+            update(failing, "--no-probe")
+        assert first_parts < parts()
+        cluster.core.delete_namespaced_pod(site.supervisors(first["job"])[0]["metadata"]["name"], site.namespace)
+        (site.folder / "go").touch()
+        assert site.end_of(first["job"]) == "Complete", site.logs(first["job"])
+
+        update(failing, "--no-probe")
+        assert not first_parts & parts()
+        retimed = cli.json("schedule", "update", "nightly", "--cron=1 0 29 2 *", *site.where)
+        assert (retimed["cron"], retimed["suspended"], retimed["last_run"]) == ("1 0 29 2 *", True, first["run"])
+        second = site.schedule("trigger", "nightly")
+        assert site.end_of(second["job"]) == "Failed"
+        assert chat.titles == [f"slicebench: nightly failed (run {second['run']})"], site.logs(second["job"])
+    assert TOKEN not in site.logs(second["job"]) + json.dumps(site.get("cronjobs,configmaps"))
+    assert site.get("cronjobs")[0]["metadata"]["uid"] == original["metadata"]["uid"]
 
 
 def test_a_hand_made_job_with_an_old_name_is_a_new_run(site, cli, cluster):

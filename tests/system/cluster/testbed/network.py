@@ -59,3 +59,5 @@ def _connect(node: Node) -> None:
         {routes}
     """
     sandbox.shell(node_side, node)
+    # With this route, which goes when the link does, a test's own server can answer a pod.
+    run(*as_root("ip", "route", "add", node.pod_network, "via", node.ip))

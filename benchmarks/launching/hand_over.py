@@ -10,17 +10,24 @@ from benchmarks.errors import InputError
 from benchmarks.listener import Listener
 from benchmarks.loop.progress import Progress
 from benchmarks.runs.launch_options import InCluster, Launched, LaunchOptions, OnSchedule
-from benchmarks.runs.start import NewRun, same_run
+from benchmarks.runs.start import NewRun, changes_between, same_run
 from benchmarks.spec.secrets import Secrets
 from benchmarks.store.lease import require_free
 from benchmarks.store.records import RunRecord
 from benchmarks.store.runs import Store, StoredRun
-from benchmarks.supervision.manifests import LONGEST_SCHEDULE_NAME, SupervisorManifests, for_run, for_schedule
+from benchmarks.supervision.manifests import (
+    LONGEST_SCHEDULE_NAME,
+    SupervisorManifests,
+    for_run,
+    for_schedule,
+    for_update,
+)
 from benchmarks.supervision.supervisor import Supervisor
 from benchmarks.trainers.registry import trainer_of
 from runner.names import slug
 
 if TYPE_CHECKING:
+    from benchmarks.supervision.schedules import Schedule
     from runner.kubernetes import Api, KubernetesBackend
 
 _PLACEHOLDER_IMAGE = "image.invalid/set-the-supervisors-image"
@@ -64,6 +71,8 @@ def start_schedule(new_run: NewRun, schedule: OnSchedule, progress: Progress) ->
     name = schedule.name or slug(plan.name)[:LONGEST_SCHEDULE_NAME].strip("-")
     store = Store(new_run.options.store)
     supervisor = _supervisor(new_run.record, store, schedule.supervisor, new_run.options, progress)
+    if schedule.replaces:
+        return _update_schedule(new_run, supervisor, schedule, schedule.replaces, progress)
     if new_run.options.dry_run:
         context = supervisor.cluster.context or ""
         return _shown(
@@ -81,6 +90,45 @@ def start_schedule(new_run: NewRun, schedule: OnSchedule, progress: Progress) ->
         overview = find_schedule(api, name).overview()
     progress.say(f"See its runs with: slicebench history {shlex.quote(plan.name)} --store {shlex.quote(store.place)}")
     return Launched(schedule=overview)
+
+
+def _update_schedule(
+    new_run: NewRun, supervisor: Supervisor, wanted: OnSchedule, current: "Schedule", progress: Progress
+) -> Launched:
+    from benchmarks.supervision.updating import update
+
+    def manifests(supervisor: Supervisor, secrets: dict[str, str]) -> SupervisorManifests:
+        return for_update(supervisor, secrets, current.name, wanted.cron, wanted.time_zone, current.key)
+
+    # An option that the schedule was made with may have been forgotten now, and must not go in silence.
+    changes = list(_changes_of_schedule(new_run, supervisor, current))
+    progress.say("The update changes:" if changes else "The update changes no setting and no flag.")
+    for change in changes:
+        progress.say(f"  {change}")
+    if new_run.options.dry_run:
+        return _shown(supervisor, manifests(supervisor, {}), progress)
+
+    secrets = _secret_values(supervisor, new_run.plan.secrets)
+    with _admitted(new_run, Store(current.store), progress) as (record, api):
+        bundle = manifests(replace(supervisor, record=record), secrets)
+        update(api, current, bundle, progress, probe=wanted.supervisor.probe)
+    progress.say(f"Updated the schedule {current.name}. A run that is going goes on as it began.")
+    return Launched(schedule=current.overview())
+
+
+def _changes_of_schedule(new_run: NewRun, supervisor: Supervisor, current: "Schedule") -> Iterator[str]:
+    if supervisor.image != current.image:
+        yield f"the supervisor's image was {current.image}, and is now {supervisor.image}"
+    old = current.record()
+    new = new_run.record
+    if old is None:
+        yield "the recipe, whose earlier settings cannot be read"
+        return
+    yield from changes_between(old, new, new_run.plan.secrets)
+    if old.notify != new.notify:
+        yield f"notify was {old.notify}, and is now {new.notify}"
+    if old.name != new.name:
+        yield "with another name, the recipe begins a new history"
 
 
 def _supervisor(
