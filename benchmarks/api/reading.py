@@ -106,7 +106,7 @@ def history(
     name = _recipe_name(recipe)
     opened_store = store_of(store, accept)
     if accept is not None:
-        accept_run(opened_store, name, id_of(accept))
+        accept_run(opened_store, name, id_of(accept), Logged())
     past = History(opened_store, name)
     listener = Logged()
     for note in past.unreadable_notes():

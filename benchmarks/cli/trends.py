@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import click
 
 from benchmarks.cli.base import FAILED, Command, print_json, say
+from benchmarks.cli.long_json import print_json_with_runs
 from benchmarks.cli.options import json_option, store_option
 from benchmarks.cli.progress import Terminal
 from benchmarks.errors import InputError
@@ -41,11 +42,11 @@ def history(name: str, gate: bool, accepted: str | None, last: int, store: str |
     """
     opened_store = Store(store)
     if accepted:
-        accept_run(opened_store, name, accepted)
+        accept_run(opened_store, name, accepted, Terminal())
     past = History(opened_store, name)
-    result = past.result(None if as_json else last)
+    result = past.result(last)
     if as_json:
-        print_json(result.as_json())
+        print_json_with_runs(result.as_json(), past.past_runs())
     else:
         _print_runs(result, past.run_count, with_variant_names=len(past.trends) > 1)
         print_lines(_findings(result, past.run_count))

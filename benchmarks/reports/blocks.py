@@ -130,3 +130,4 @@ class Report:
     cautions: Sequence[str]
     facts: Mapping[str, str]
     sections: Sequence[Section]
+    has_regressed: bool = False

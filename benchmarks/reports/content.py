@@ -23,15 +23,19 @@ from benchmarks.verdicts.trends import Trend
 _PROGRAM_NAMES = ("slicebench", "slicebench.py")
 
 
-def report_of(store: Store, run_id: str) -> Report:
-    """Return the report of a stored run. Its history is as it was when this run was the latest."""
+def report_of(store: Store, run_id: str, whole_history: History | None = None) -> Report:
+    """Return the report of a stored run. Its history is as it was when this run was the latest.
+
+    A caller that makes many reports of one recipe passes its `whole_history`, so that it is read only once.
+    """
     run = store.open(run_id)
     record = run.record
     variants = run.variants()
     result = result_of(run)
     trends = {}
     if is_tracked(record):
-        trends = History(store, record.name, until=record).trends
+        past = whole_history.as_of(record) if whole_history else History(store, record.name, until=record)
+        trends = past.trends
 
     parts = {
         "The effect of leaving each out": sections.effects(result, record.margin),
@@ -58,6 +62,7 @@ def report_of(store: Store, run_id: str) -> Report:
         cautions=[*caveat_lines(doubted_variants(result)), *regressions, *result.notes],
         facts=_facts(record, result),
         sections=[section for section in all_sections if section.blocks],
+        has_regressed=bool(regressions),
     )
 
 

@@ -1,17 +1,20 @@
 """Follows a recipe's runs over time, and judges whether the latest is a regression."""
 
+import copy
 import math
 import sys
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from statistics import geometric_mean
-from typing import Any
+from typing import Any, Self
 
 from benchmarks.errors import InputError
 from benchmarks.experiments import strategy_class
+from benchmarks.listener import Listener
 from benchmarks.record import Record
 from benchmarks.runs.gate import Judgement, judge
 from benchmarks.runs.history_series import TrackedRun, series_by_variant
+from benchmarks.runs.latest import announced_id
 from benchmarks.runs.listing import RunOverview
 from benchmarks.runs.read import RunState
 from benchmarks.runs.result import STAND_IN_NOTE
@@ -20,6 +23,7 @@ from benchmarks.store.records import RunRecord
 from benchmarks.store.runs import Store, StoredRun
 from benchmarks.store.scan import scan
 from benchmarks.verdicts.change_points import LASTING
+from benchmarks.verdicts.cost import CostRule
 from benchmarks.verdicts.points import Point
 from benchmarks.verdicts.sides import VariantTrials
 from benchmarks.verdicts.trends import STANDS_OUT, ChangePoint, Trend
@@ -70,20 +74,32 @@ class History:
     It keeps only the figures of each run. The few runs that must be seen whole are read a second time.
     """
 
-    def __init__(self, store: Store, name: str, until: RunRecord | None = None) -> None:
-        """With `until`, the history is as it was when that run was the latest."""
+    def __init__(
+        self, store: Store, name: str, until: RunRecord | None = None, run_ids: Sequence[str] | None = None
+    ) -> None:
+        """With `until`, the history is as it was when that run was the latest. With `run_ids`, only those are read."""
         self.name = name
         self._until = until
         self._other_recipes: set[str] = set()
         self._store = store
         self._sides_of = lru_cache(_WHOLE_RUNS_KEPT)(lambda run_id: self._state(store.open(run_id)).sides())
-        scanned = scan(store, self._read)
+        scanned = scan(store, self._read, run_ids)
         self._runs = scanned.found
         self._unreadable = scanned.unreadable
         self.trends: dict[str, Trend] = {}
         self.judgement = Judgement()
         if self._runs:
             self._judge(self._runs[-1])
+
+    def as_of(self, until: RunRecord) -> Self:
+        """Return the history as it was when that run was the latest, without reading the runs again."""
+        earlier = copy.copy(self)
+        earlier._runs = [run for run in self._runs if (run.created, run.id) <= (until.created, until.id)]
+        earlier.trends = {}
+        earlier.judgement = Judgement()
+        if earlier._runs:
+            earlier._judge(earlier._runs[-1])
+        return earlier
 
     @property
     def run_count(self) -> int:
@@ -104,12 +120,29 @@ class History:
         regressions = self.judgement.reasons
         return HistoryResult(
             recipe=self.name,
-            runs=self._past_runs(self._runs[-last:] if last else self._runs),
+            runs=list(self.past_runs(last)),
             change_points=self._change_points(),
             regressions=regressions,
             notes=self._notes(),
             ok=not regressions and self.why_gate_cannot_judge() is None,
         )
+
+    def past_runs(self, last: int | None = None) -> Iterator[PastRun]:
+        """Yield the `last` runs, or all, with the oldest first. Each is made only when it is asked for."""
+        # A point is looked up by its identity, since its variant may have had another name than its trend has now.
+        rules = {id(point): trend.rule for trend in self.trends.values() for point in trend.all_points}
+        comparable = {id(point) for trend in self.trends.values() for point in trend.points}
+        for run in self._runs[-last:] if last else self._runs:
+            yield PastRun(
+                run=run.id,
+                recipe=self.name,
+                created=run.created,
+                state=run.state,
+                trials=run.trials,
+                succeeded=run.succeeded,
+                failed=run.failed,
+                variants=[_measured_variant(point, rules[id(point)], id(point) in comparable) for point in run.points],
+            )
 
     def why_gate_cannot_judge(self) -> str | None:
         """Return a message if a run that cannot be read may be a later run of this recipe than the judged one."""
@@ -135,26 +168,6 @@ class History:
         for name, points in series_by_variant(self._runs).items():
             self.trends[name] = Trend(points, record.margin, record.loss_tolerance, series=len(latest.variant_names))
         self.judgement = judge(state, latest.state, self.trends)
-
-    def _past_runs(self, runs: Sequence[TrackedRun]) -> list[PastRun]:
-        variants: dict[tuple[str, str], MeasuredVariant] = {}
-        run_ids = {run.id for run in runs}
-        for trend in self.trends.values():
-            for variant, run_id in _measured_variants(trend, run_ids):
-                variants[run_id, variant.name] = variant
-        return [
-            PastRun(
-                run=run.id,
-                recipe=self.name,
-                created=run.created,
-                state=run.state,
-                trials=run.trials,
-                succeeded=run.succeeded,
-                failed=run.failed,
-                variants=[variants[run.id, point.name] for point in run.points],
-            )
-            for run in runs
-        ]
 
     def _change_points(self) -> list[ChangePoint]:
         positions = {run.id: position for position, run in enumerate(self._runs)}
@@ -233,8 +246,9 @@ def judgement_of(store: Store, record: RunRecord) -> Judgement:
     return history.judgement
 
 
-def accept_run(store: Store, recipe: str, run_id: str) -> None:
-    """Record that the gate is to compare later runs with this run's level."""
+def accept_run(store: Store, recipe: str, name: str, listener: Listener) -> None:
+    """Record that the gate is to compare later runs with this run's level. `latest` is the recipe's own latest run."""
+    run_id = announced_id(store, name, listener, recipe)
     run = store.open(run_id)
     if run.record.name != recipe:
         raise InputError(f"The run {run_id} is of the recipe {run.record.name}. Accept a run of {recipe}.")
@@ -246,22 +260,15 @@ def is_tracked(record: RunRecord) -> bool:
     return strategy_class(record).tracked
 
 
-def _measured_variants(trend: Trend, run_ids: set[str]) -> Iterator[tuple[MeasuredVariant, str]]:
-    """Yield the trend's variant as it was in each of these runs, with the run's id."""
-    rule = trend.rule
-    comparable = {point.run for point in trend.points if point.run in run_ids}
-    for point in trend.all_points:
-        if point.run not in run_ids:
-            continue
-        trials = point.figures()
-        variant = MeasuredVariant(
-            name=point.name,
-            step_time_s=_mean([trial.step_time_s for trial in trials]),
-            mean_step_time_s=_mean([trial.mean_step_time_s for trial in trials]),
-            metric=rule.metric,
-            value=_mean([rule.figure(trial) for trial in trials]) if point.run in comparable else None,
-        )
-        yield variant, point.run
+def _measured_variant(point: Point, rule: CostRule, is_comparable: bool) -> MeasuredVariant:
+    trials = point.figures()
+    return MeasuredVariant(
+        name=point.name,
+        step_time_s=_mean([trial.step_time_s for trial in trials]),
+        mean_step_time_s=_mean([trial.mean_step_time_s for trial in trials]),
+        metric=rule.metric,
+        value=_mean([rule.figure(trial) for trial in trials]) if is_comparable else None,
+    )
 
 
 def _mean(figures: Sequence[float | None]) -> float | None:

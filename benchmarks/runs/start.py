@@ -66,6 +66,7 @@ def new_record(
         max_chips=plan.recipe.max_chips,
         experiment=experiment,
         notify=plan.recipients,
+        prices=dict(plan.prices),
     )
 
 

@@ -205,7 +205,13 @@ class Store:
         """
         if name != LATEST or self.folder_of(LATEST).has("run.json"):
             return name
-        return newest_run_id(self.objects, recipe) or name
+        newest = newest_run_id(self.objects, recipe)
+        if newest is None:
+            of_recipe = f" of the recipe {recipe}" if recipe else ""
+            raise NoSuchRun(
+                f"There is no run{of_recipe} in {self.place} for `{LATEST}` to stand for. Is --store right?"
+            )
+        return newest
 
     def no_such_run(self, run_id: str) -> NoSuchRun:
         near = did_you_mean(run_id, [other for other in self.run_ids() if other != run_id])
