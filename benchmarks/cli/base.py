@@ -6,7 +6,7 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any, TextIO
 
@@ -109,6 +109,19 @@ class LazyGroup(Command, click.Group):
         module, _, attribute = self._lazy[cmd_name].partition(":")
         command: click.Command = getattr(import_module(f"benchmarks.{module}"), attribute)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(self.summaries(ctx, self.list_commands(ctx)))
+
+    def summaries(self, ctx: click.Context, names: Iterable[str]) -> list[tuple[str, str]]:
+        """Return each command's name and the first sentence of its help. Click would cut a long one short."""
+        rows = []
+        for name in names:
+            command = self.get_command(ctx, name)
+            if command and not command.hidden:
+                rows.append((name, command.get_short_help_str(limit=sys.maxsize)))
+        return rows
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

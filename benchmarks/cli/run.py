@@ -1,5 +1,6 @@
 """The commands `run` and `recipe`, and the command of a user's own recipe module."""
 
+import sys
 from importlib import import_module
 
 import click
@@ -10,7 +11,7 @@ from benchmarks.cli.launching import launch_and_print
 from benchmarks.cli.options import request_from
 from benchmarks.cli.run_options import RunOptions
 from benchmarks.errors import InputError
-from benchmarks.spec.layers import bundled_recipes
+from benchmarks.spec.layers import bundled_recipes, recipe_layers
 from benchmarks.spec.recipe import Recipe
 from xla_flags.spelling import did_you_mean
 
@@ -19,7 +20,9 @@ from xla_flags.spelling import did_you_mean
 @recipe_argument()
 @RunOptions.taken
 def run(recipe: str, options: RunOptions) -> None:
-    """Run a recipe: a YAML or JSON file, or the name of a bundled one.
+    """Run a recipe's trials, and give a verdict on each variant.
+
+    RECIPE is a YAML or JSON file, or one of the bundled recipes that `slicebench recipe` lists.
 
     \b
     Example:
@@ -45,9 +48,10 @@ def recipe_main(recipe: Recipe) -> click.Command:
 @click.argument("name", required=False)
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def recipe(name: str | None, args: tuple[str, ...]) -> None:
-    """Run a recipe module, as `python -m benchmarks.recipes.NAME` does. With no name, list the recipes.
+    """List the bundled recipes, or run one of MaxText's by its name.
 
-    This also works in a MaxText checkout, where `python -m benchmarks...` finds MaxText's own package.
+    This does what `python -m benchmarks.recipes.NAME` does. It also works in a MaxText checkout, where that command
+    finds MaxText's own package.
 
     \b
     Example:
@@ -60,10 +64,27 @@ def recipe(name: str | None, args: tuple[str, ...]) -> None:
     if name == "--json":
         print_json({"recipes": known})
     elif name is None:
-        click.echo("\n".join(known))
+        _print_recipes(modules)
     elif name in modules:
         import_module(f"benchmarks.recipes.{name}").main(args, prog_name=f"slicebench recipe {name}")
     elif name in known:
         run([name, *args], prog_name="slicebench recipe")
     else:
         raise InputError(f"There is no recipe {name}.{did_you_mean(name, known)} `slicebench recipe` lists them.")
+
+
+def _print_recipes(modules: list[str]) -> None:
+    files = [(name, recipe_layers(name)[-1].data.get("description", "")) for name in bundled_recipes()]
+    programs = []
+    for name in modules:
+        command = import_module(f"benchmarks.recipes.{name}").main
+        programs.append((name, command.get_short_help_str(limit=sys.maxsize)))
+    sections = {
+        "Recipes, for `slicebench run NAME` or a recipe's `extends`": files,
+        "MaxText's recipe modules with its options, for `slicebench recipe NAME`": programs,
+    }
+    formatter = click.get_current_context().make_formatter()
+    for title, rows in sections.items():
+        with formatter.section(title):
+            formatter.write_dl(rows)
+    click.echo(formatter.getvalue(), nl=False)

@@ -91,7 +91,7 @@ def _row(effect: Effect) -> str:
         return effect.outcome
     if effect.ratio is None:
         return "not measured"
-    change = f"{effect.metric.change(effect.ratio):+6.1%}"
+    change = f"{effect.metric.change(effect.ratio):+6.1%} {metric_text(effect.metric)}"
     interval = interval_text(effect.ci95, effect.metric)
     if interval:
         change += f" ({interval})"

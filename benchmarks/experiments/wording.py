@@ -7,6 +7,8 @@ from benchmarks.spec.keys.metrics import CHIP_TIME, MetricInfo
 from benchmarks.verdicts.caveats import Caveat
 from benchmarks.verdicts.intervals import UNBOUNDED_RATIO
 
+TOO_WIDE = "too wide to tell"
+
 
 def is_chip_time(metric: MetricInfo) -> bool:
     return metric.name == CHIP_TIME.name
@@ -26,9 +28,11 @@ def interval_text(ci95: tuple[float | None, float | None], metric: MetricInfo) -
     if not (ci95[0] and ci95[1]):
         return None
     low, high = sorted([metric.change(ci95[0]), metric.change(ci95[1])])
-    if 1 + high >= UNBOUNDED_RATIO:
-        return f"{low:+.1%} to any"
-    return f"{low:+.1%} to {high:+.1%}"
+    if 1 + high < UNBOUNDED_RATIO:
+        return f"{low:+.1%} to {high:+.1%}"
+    if 1 + low > 1 / UNBOUNDED_RATIO:
+        return f"{low:+.1%} or more"
+    return TOO_WIDE
 
 
 def consequence_text(ratio: float, metric: MetricInfo) -> str:
@@ -36,9 +40,14 @@ def consequence_text(ratio: float, metric: MetricInfo) -> str:
     change = metric.change(ratio)
     if is_chip_time(metric):
         direction = "more" if change > 0 else "less"
-        return f"takes {abs(change):.1%} {direction} chip time for the same work"
+        return f"takes {abs(change):.1%} {direction} chip time for the same work ({throughput_text(ratio)})"
     verb = "raises" if change > 0 else "lowers"
     return f"{verb} {metric_text(metric)} by {abs(change):.1%}"
+
+
+def throughput_text(ratio: float) -> str:
+    """Return a ratio of chip times the other way up, as TPU users think of it."""
+    return f"{1 / ratio - 1:+.1%} throughput per chip"
 
 
 def distinct(caveats: Iterable[Caveat]) -> list[Caveat]:

@@ -79,6 +79,11 @@ class Recorder:
         self._tail = self.tally.last_lines
         self._tail_attempt = 0
 
+    @property
+    def last_line(self) -> str | None:
+        """The last line with any text that trainer 0 has printed, with its secrets masked."""
+        return next((line for line in reversed(self._tail) if line.strip()), None)
+
     def take(self, event: WorkloadEvent) -> None:
         """Take in an event from the back end. It is stored with the next flush."""
         match event:

@@ -4,12 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from benchmarks.experiments.wording import interval_text, is_chip_time
 from benchmarks.reports.caveats import caveats_of, has_succeeded
 from benchmarks.reports.failures import by_error, failed_trials, replaced_tries
 from benchmarks.reports.health import objectives_in
 from benchmarks.reports.metrics import compared_figures, metric_text
 from benchmarks.reports.ranking import a_baseline_failed, has_ranking_to_show, ranking_sentence
-from benchmarks.reports.sentences import is_chip_time, percent_interval, the_same_as, verdict_sentence, with_caveats
+from benchmarks.reports.sentences import the_same_as, verdict_sentence, with_caveats
 from benchmarks.reports.tables import mean_tells_more
 from benchmarks.runs.result import RunResult, VariantResult
 from benchmarks.spec.keys.metrics import MetricInfo
@@ -117,15 +118,31 @@ def _verdicts(result: RunResult) -> list[str]:
     name = max(comparisons, key=lambda name: _importance(comparisons[name]))
     foremost = comparisons[name]
     sentences = [verdict_sentence(name, foremost)]
-    bounds = percent_interval(foremost.ci95, foremost.metric)
+    bounds = interval_text(foremost.ci95, foremost.metric)
     if bounds:
         sentences.append(f"The 95% interval is {bounds}.")
     if len(comparisons) > 1:
         tally = ", ".join(f"{count} {verdict}" for verdict, count in verdict_counts.most_common())
         sentences.append(f"Of {len(comparisons)} comparisons: {tally}.")
+    sentences += _throughputs(result, name, foremost)
     if foremost.hint:
         sentences.append(foremost.hint)
     return sentences
+
+
+def _throughputs(result: RunResult, name: str, comparison: Comparison) -> list[str]:
+    """Return a sentence with both sides' tokens per second and MFU, if they are known and the verdict is on them."""
+    variants = {variant.name: variant for variant in result.variants}
+    sides = [variants[name], variants.get(comparison.baseline)]
+    texts = []
+    for side in sides:
+        if not (side and side.tokens_per_s_per_chip and is_chip_time(comparison.metric)):
+            return []
+        text = f"{side.name} does {figure(side.tokens_per_s_per_chip)} tokens/s/chip"
+        if side.mfu:
+            text += f" ({side.mfu:.1%} MFU)"
+        texts.append(text)
+    return [f"At the median step, {' and '.join(texts)}."]
 
 
 def _all_the_same(comparisons: Mapping[str, Comparison], metric: MetricInfo) -> str:

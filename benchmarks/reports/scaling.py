@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from benchmarks.experiments.wording import is_chip_time
 from benchmarks.planning.matrix import cell_name
 from benchmarks.reports import charts
 from benchmarks.reports.blocks import Block, Chart, Column, Row, Table, number
 from benchmarks.reports.metrics import compared_figures, heading
-from benchmarks.reports.sentences import is_chip_time
 from benchmarks.reports.tables import MEAN_STEP_TIME, MEDIAN_STEP_TIME, TOKENS
 from benchmarks.runs.result import RunResult, VariantResult
 from benchmarks.text import figure

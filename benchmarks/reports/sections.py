@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from benchmarks.experiments.wording import interval_text
 from benchmarks.measure.outcomes import Key, begun_trials
 from benchmarks.planning.matrix import label
 from benchmarks.reports import charts
 from benchmarks.reports.blocks import Block, Chart, Column, Row, Table, code, number
 from benchmarks.reports.metrics import label_tables
-from benchmarks.reports.sentences import difference_text, percent, percent_interval, value_text
+from benchmarks.reports.sentences import difference_text, percent, value_text
 from benchmarks.reports.tables import (
     CAVEATS,
     INTERVAL,
@@ -75,7 +76,7 @@ def effects(result: RunResult, margin: float) -> Iterator[Block]:
                 code("without"): effect.left_out,
                 Column("from"): effect.baseline if has_several_baselines else None,
                 change_column(result.metric): percent(effect.ratio, result.metric),
-                INTERVAL: percent_interval(effect.ci95, result.metric),
+                INTERVAL: interval_text(effect.ci95, result.metric),
                 VERDICT: effect.outcome,
                 CAVEATS: caveats[effect.variant],
                 Column("note"): ", ".join(effect.cautions),

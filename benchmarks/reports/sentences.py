@@ -3,19 +3,15 @@
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any
 
+from benchmarks.experiments.wording import is_chip_time, throughput_text
 from benchmarks.reports.blocks import Note
-from benchmarks.spec.keys.metrics import CHIP_TIME, MetricInfo
+from benchmarks.spec.keys.metrics import MetricInfo
 from benchmarks.verdicts.caveats import Caveat
 from benchmarks.verdicts.compare import Comparison, Difference
-from benchmarks.verdicts.intervals import UNBOUNDED_RATIO
 
 _MOST_DIFFERENCES = 12
 _MOST_NAMES = 5
 _WORDS_FOR_ANY_METRIC = {"faster": "better", "slower": "worse"}
-
-
-def is_chip_time(metric: MetricInfo) -> bool:
-    return metric.name == CHIP_TIME.name
 
 
 def verdict_sentence(name: str, comparison: Comparison) -> str:
@@ -43,7 +39,14 @@ def _claim(name: str, comparison: Comparison) -> str:
         verdict = _WORDS_FOR_ANY_METRIC[verdict]
     change = metric.change(comparison.ratio)
     direction = "more" if change > 0 else "less"
-    return f"{name} is {verdict} than {baseline}: {abs(change):.1%} {direction} {metric.words}"
+    claim = f"{name} is {verdict} than {baseline}: {abs(change):.1%} {direction} {metric.words}"
+    return claim + _in_throughput(comparison)
+
+
+def _in_throughput(comparison: Comparison) -> str:
+    if comparison.ratio is None or not is_chip_time(comparison.metric):
+        return ""
+    return f" ({throughput_text(comparison.ratio)})"
 
 
 def the_same_as(baseline: str, metric: MetricInfo) -> str:
@@ -57,7 +60,7 @@ def comparison_note(name: str, comparison: Comparison, axes: Container[str] = ()
     """Return a variant's verdict with all that differs from its baseline. Its name already shows the `axes`."""
     text = f"{name} against {comparison.baseline}"
     if comparison.ratio:
-        text += f": {comparison.metric.change_text(comparison.ratio)}"
+        text += f": {comparison.metric.change_text(comparison.ratio)}{_in_throughput(comparison)}"
     details = []
     if comparison.hint:
         details.append(comparison.hint)
@@ -122,16 +125,4 @@ def percent(ratio: float | None, metric: MetricInfo) -> str | None:
     """Return a ratio of costs as the change in the metric itself, such as `+2.0%`."""
     if ratio is None:
         return None
-    change = metric.change(ratio)
-    if change + 1 >= UNBOUNDED_RATIO:
-        return "any"
-    return f"{change:+.1%}"
-
-
-def percent_interval(ci95: tuple[float | None, float | None], metric: MetricInfo) -> str | None:
-    """Return an interval of ratios as changes in the metric, if it is known."""
-    low, high = ci95
-    if not (low and high):
-        return None
-    first, last = sorted((low, high), key=metric.change)
-    return f"{percent(first, metric)} to {percent(last, metric)}"
+    return f"{metric.change(ratio):+.1%}"

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from benchmarks.experiments.wording import TOO_WIDE, interval_text, is_chip_time
 from benchmarks.reports.blocks import Column, Row, Table, number
 from benchmarks.reports.caveats import caveats_of, has_succeeded
 from benchmarks.reports.failures import failed_tries_before
 from benchmarks.reports.metrics import has_labels, metric_rows
-from benchmarks.reports.sentences import how_to_read, is_chip_time, kinds_of, percent, percent_interval
+from benchmarks.reports.sentences import how_to_read, kinds_of, percent
 from benchmarks.runs.result import VariantResult
 from benchmarks.spec.keys.metrics import MetricInfo
 from benchmarks.store.records import Summary
@@ -26,7 +27,7 @@ _GAP_WORTH_SHOWING = 0.01
 
 
 def change_column(metric: MetricInfo) -> Column:
-    return number("change" if is_chip_time(metric) else f"change in\n{metric.name}")
+    return number("change in\nchip time" if is_chip_time(metric) else f"change in\n{metric.name}")
 
 
 def mean_tells_more(figures: VariantResult | Summary) -> bool:
@@ -60,7 +61,7 @@ def variants_with_changes(variants: Sequence[VariantResult], metric: MetricInfo)
     for variant, row in zip(variants, rows, strict=True):
         comparison = variant.vs_baseline
         row[change_column(metric)] = percent(comparison.ratio, comparison.metric) if comparison else None
-        row[INTERVAL] = percent_interval(comparison.ci95, comparison.metric) if comparison else None
+        row[INTERVAL] = interval_text(comparison.ci95, comparison.metric) if comparison else None
         row[VERDICT] = _verdict(variant)
         if row[VERDICT] is None and variant.name in baselines:
             row[VERDICT] = "baseline"
@@ -81,6 +82,7 @@ def run_comparison_table(variants: Sequence[VariantResult], metric: MetricInfo) 
                     VARIANT: variant.name,
                     Column("baseline"): comparison.baseline,
                     **measures,
+                    **_throughput_cells(variant),
                     **_ratio_cells(comparison),
                     VERDICT: comparison.verdict,
                     CAVEATS: caveats_cell(variant),
@@ -131,13 +133,19 @@ def _figure_rows(variants: Sequence[VariantResult], metric: MetricInfo) -> list[
                 number("trials"): f"{_succeeded(variant)}/{len(variant.trials)}",
                 number("earlier\nfailures"): str(failed_before) if failed_before else None,
                 **measures,
-                TOKENS: figure(variant.tokens_per_s_per_chip),
-                number("TFLOP/s\n/chip"): figure(variant.tflops_per_chip, 3),
-                number("MFU"): f"{variant.mfu:.1%}" if variant.mfu else None,
-                number("to first\nstep (s)"): _time_to_first_step(variant),
+                **_throughput_cells(variant),
+                number("time to first\nstep (s)"): _time_to_first_step(variant),
             }
         )
     return rows
+
+
+def _throughput_cells(variant: VariantResult) -> Row:
+    return {
+        TOKENS: figure(variant.tokens_per_s_per_chip),
+        number("TFLOP/s\n/chip"): figure(variant.tflops_per_chip, 3),
+        number("MFU"): f"{variant.mfu:.1%}" if variant.mfu else None,
+    }
 
 
 def _time_to_first_step(variant: VariantResult) -> str | None:
@@ -167,10 +175,20 @@ def _ratio_cells(comparison: Comparison | None) -> Row:
         ratio = figure(comparison.ratio)
         low, high = comparison.ci95
         if low and high:
-            lower_bound = figure(low) if low > 1 / UNBOUNDED_RATIO else "0"
-            upper_bound = figure(high) if high < UNBOUNDED_RATIO else "any"
-            bounds = f"{lower_bound} to {upper_bound}"
+            bounds = _bounds_text(low, high)
     return {_RATIO: ratio, INTERVAL: bounds}
+
+
+def _bounds_text(low: float, high: float) -> str:
+    has_lower_bound = low > 1 / UNBOUNDED_RATIO
+    has_upper_bound = high < UNBOUNDED_RATIO
+    if has_lower_bound and has_upper_bound:
+        return f"{figure(low)} to {figure(high)}"
+    if has_lower_bound:
+        return f"{figure(low)} or more"
+    if has_upper_bound:
+        return f"{figure(high)} or less"
+    return TOO_WIDE
 
 
 def _verdict(variant: VariantResult) -> str | None:

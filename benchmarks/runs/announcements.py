@@ -91,4 +91,4 @@ def describe_start(run: StoredRun, next_trials: Sequence[Trial], most_left: int,
     at_once = sum(chips)
     if record.max_chips:
         at_once = min(at_once, record.max_chips)
-    return f"Run {record.id}: {count}, holding at most {at_once} chips at a time."
+    return f"Run {record.id}: {count}, holding at most {counted(at_once, 'chip')} at a time."

@@ -4,6 +4,7 @@ import click
 import pytest
 
 from benchmarks.cli.progress import Terminal
+from benchmarks.experiments.wording import interval_text
 from benchmarks.planning.trials import Trial
 from benchmarks.reports.blocks import Report, Section
 from benchmarks.reports.caveats import caveat_lines, further_caveats
@@ -11,7 +12,7 @@ from benchmarks.reports.markdown import as_markdown
 from benchmarks.reports.metrics import label_tables
 from benchmarks.reports.opening import opening_sentences
 from benchmarks.reports.page import as_html
-from benchmarks.reports.sentences import percent_interval, verdict_sentence
+from benchmarks.reports.sentences import verdict_sentence
 from benchmarks.reports.terminal import print_result
 from benchmarks.runs.result import RunResult, VariantResult
 from benchmarks.spec.keys.metrics import BUILT_IN_METRICS, MetricInfo
@@ -118,7 +119,12 @@ def test_the_mean_is_shown_only_where_it_is_not_the_median(shown):
         (BANDWIDTH, 1, "same", "b is the same as a in bandwidth."),
         (BANDWIDTH, 1, "inconclusive", "The trials cannot tell whether b is better or worse than a in bandwidth."),
         (BUILT_IN_METRICS["peak_memory"], 0.8, "faster", "b is better than a: 20.0% less peak memory."),
-        (BUILT_IN_METRICS["chip_time"], 1.25, "slower", "b is slower than a: 25.0% more chip time for the same work."),
+        (
+            BUILT_IN_METRICS["chip_time"],
+            1.25,
+            "slower",
+            "b is slower than a: 25.0% more chip time for the same work (-20.0% throughput per chip).",
+        ),
     ],
 )
 def test_a_sentence_gives_the_change_in_the_metric_itself(metric, ratio, verdict, sentence):
@@ -126,8 +132,9 @@ def test_a_sentence_gives_the_change_in_the_metric_itself(metric, ratio, verdict
 
 
 def test_an_interval_rises_where_higher_is_better():
-    assert percent_interval((1.25, 2), BANDWIDTH) == "-50.0% to -20.0%"
-    assert percent_interval((1e-11, 1e11), BANDWIDTH) == "-100.0% to any"
+    assert interval_text((1.25, 2), BANDWIDTH) == "-50.0% to -20.0%"
+    assert interval_text((1e-11, 1e11), BANDWIDTH) == "too wide to tell"
+    assert interval_text((1e-11, 0.5), BANDWIDTH) == "+100.0% or more"
 
 
 def test_labels_keep_their_order_and_stay_text(shown):
