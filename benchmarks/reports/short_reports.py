@@ -10,6 +10,7 @@ from benchmarks.reports.caveats import answer_lines, caveat_lines, doubted_varia
 from benchmarks.reports.failures import trouble
 from benchmarks.reports.metrics import label_tables
 from benchmarks.reports.ranking import has_ranking_to_show, ranking_sentence, ranking_table
+from benchmarks.reports.references import reference_blocks
 from benchmarks.reports.sentences import comparison_note, some_names
 from benchmarks.reports.tables import estimates_table, legend, run_comparison_table, variants_with_ratios
 from benchmarks.runs.result import RunResult, VariantResult
@@ -26,6 +27,7 @@ def result_blocks(result: RunResult) -> Iterator[Block]:
         yield variants_with_ratios(result.variants, result.metric)
         yield Notes.of(legend(result.variants, result.metric, has_ratios=True))
     yield from label_tables(result.variants)
+    yield from reference_blocks(result.variants)
     yield estimates_table([variant for variant in result.variants if variant.step_time_s])
     yield Notes.of(answer_lines(result))
     yield _verdicts(result.variants, names_show_axes=True)
@@ -44,6 +46,7 @@ def run_comparison_blocks(result: "RunComparison") -> Iterator[Block]:
     yield run_comparison_table(result.variants, metric)
     yield Notes.of(legend(result.variants, metric, has_ratios=True))
     yield from label_tables(result.variants)
+    yield from reference_blocks(result.variants)
     yield _verdicts(result.variants, names_show_axes=False)
     yield Notes.of(caveat_lines(result.variants))
 

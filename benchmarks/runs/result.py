@@ -17,6 +17,7 @@ from benchmarks.verdicts.compare import Comparison, VariantTrials
 from benchmarks.verdicts.cost import WORKED_OUT_FIGURES, seconds_per_step
 from benchmarks.verdicts.own_caveats import own_caveats
 from benchmarks.verdicts.ranking import Ranked
+from benchmarks.verdicts.references import AgainstReference
 
 STAND_IN_NOTE = (
     "The stand-in is one plain JAX process that drives all the devices. It is not Pathways, whose servers exist only "
@@ -56,6 +57,8 @@ class VariantResult(Record):
     ideal_step_time_s: float | None = None
     chip_hours: float = 0
     """The time for which its trials held chips, times the chips. Every try counts, and time in a queue does not."""
+    reference: AgainstReference | None = None
+    """The published figures that the recipe gives, and the differences from them."""
 
     @field_serializer("trials")
     def _without_evidence(self, trials: Sequence[Summary]) -> list[dict[str, Any]]:
@@ -78,7 +81,7 @@ class VariantResult(Record):
         flags_by_role: dict[str, list[str]] = {}
         for flag in variant.flags.flags:
             flags_by_role.setdefault(flag.role, []).append(flag.text)
-        return cls(
+        result = cls(
             name=variant.name,
             settings=variant.axes,
             accelerator=variant.settings.accelerator,
@@ -100,6 +103,9 @@ class VariantResult(Record):
             chip_hours=spent,
             **_estimated(variant),
         )
+        if variant.settings.reference is None:
+            return result
+        return result.model_copy(update={"reference": AgainstReference.of(variant.settings.reference, dict(result))})
 
 
 class RunResult(Record):

@@ -14,6 +14,7 @@ from benchmarks.spec.keys.metrics import MetricKeys
 from benchmarks.spec.keys.notify import NotifyKey
 from benchmarks.spec.keys.own_code import OwnCodeKeys
 from benchmarks.spec.keys.prices import Prices
+from benchmarks.spec.keys.reference import ReferenceKeys
 from benchmarks.spec.keys.soak import SoakKeys
 from benchmarks.spec.keys.values import Duration, Fraction, FromEnv, VariableName, Word, Words
 from benchmarks.spec.limits import check_size
@@ -50,7 +51,7 @@ class PathwaysSettings(Pathways):
     """Params that apply under Pathways alone, over `params`."""
 
 
-class VariantKeys(OwnCodeKeys, MeshKeys, MetricKeys, SoakKeys, EstimateKeys):
+class VariantKeys(OwnCodeKeys, MeshKeys, MetricKeys, SoakKeys, EstimateKeys, ReferenceKeys):
     """The recipe keys that can differ between variants."""
 
     trainer: Text | None = None

@@ -89,6 +89,7 @@ class Variant(Record):
         keys = prepared(self.settings.as_recipe_keys())
         for key in _KEYS_THAT_BECOME_FLAGS:
             del keys[key]
+        del keys["reference"]
         if self.settings.framework != "pathways" or self.stand_in:
             del keys["pathways"]
         for env in (keys["env"], *keys["role_env"].values()):
