@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from benchmarks.api.estimating import estimate
     from benchmarks.api.experiments import ablate, bisect, tune
+    from benchmarks.api.importing_logs import import_logs
     from benchmarks.api.reading import RunReport, check, compare, history, report
     from benchmarks.api.results import BisectionResult, TuningResult
     from benchmarks.api.running import cancel, dry_run, resume, run, show, soak
@@ -47,6 +48,7 @@ __all__ = [
     "dry_run",
     "estimate",
     "history",
+    "import_logs",
     "recipe_main",
     "report",
     "resume",
@@ -60,6 +62,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "benchmarks.api.estimating": ("estimate",),
     "benchmarks.api.experiments": ("ablate", "bisect", "tune"),
+    "benchmarks.api.importing_logs": ("import_logs",),
     "benchmarks.api.reading": ("RunReport", "check", "compare", "history", "report"),
     "benchmarks.api.results": ("BisectionResult", "TuningResult"),
     "benchmarks.api.running": ("cancel", "dry_run", "resume", "run", "show", "soak"),

@@ -3,13 +3,14 @@
 import importlib
 
 from benchmarks.loop.strategy import Strategy
-from benchmarks.store.records import RunRecord
+from benchmarks.store.records import IMPORTED, RunRecord
 
 KINDS = {
     "sequential": "benchmarks.experiments.sequential:Sequential",
     "ablate": "benchmarks.experiments.ablation:Ablation",
     "bisect": "benchmarks.experiments.bisection:Bisection",
     "tune": "benchmarks.experiments.tuning:Tuning",
+    IMPORTED: "benchmarks.experiments.imported:Imported",
 }
 """The class for each stored kind. A module is imported on first use, so that a plain run loads none of them."""
 _UNKNOWN_KIND = "benchmarks.experiments.unknown:UnknownExperiment"

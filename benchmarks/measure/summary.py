@@ -35,7 +35,7 @@ def summarise(trial: Trial, workload: str | None, tally: Tally) -> Summary:
     account = account_of(tally)
     attempts = tally.in_order
     interruptions = [attempt.interrupted.kind for attempt in attempts if attempt.interrupted]
-    return Summary(
+    summary = Summary(
         variant=variant.name,
         round=trial.round,
         retry=trial.retry,
@@ -72,8 +72,20 @@ def summarise(trial: Trial, workload: str | None, tally: Tally) -> Summary:
         nodes=tuple(tally.nodes),
         images=tally.images,
         versions=tally.versions,
+        imported_from=tally.messages("imported"),
         evidence=_evidence(tally, totals, coverage),
     )
+    return _without_unknown_times(summary, tally)
+
+
+def _without_unknown_times(summary: Summary, tally: Tally) -> Summary:
+    """Take out the figures that an imported log cannot give, since it has no times or lacks its start."""
+    if not (tally.messages("no_clock") or tally.messages("no_start")):
+        return summary
+    unknown: dict[str, object] = {"time_to_first_step_s": None, "goodput": None, "badput_s": {}, "timeline": ()}
+    if tally.messages("no_clock"):
+        unknown["recoveries_s"] = ()
+    return summary.model_copy(update=unknown)
 
 
 def _evidence(tally: Tally, totals: Totals, coverage: Coverage) -> Evidence:
@@ -95,6 +107,7 @@ def _evidence(tally: Tally, totals: Totals, coverage: Coverage) -> Evidence:
         untimed=dict(tally.timing.untimed),
         devices=tally.devices,
         unreadable_metrics=tally.metrics.unreadable,
+        log_differs=tally.messages("log_differs"),
         loss_curve=tally.losses.curve(),
     )
 

@@ -156,6 +156,10 @@ class Tally:
                 return attempt.last
         return None
 
+    def messages(self, kind: MarkKind) -> tuple[str, ...]:
+        """Return the message of each of the trial's marks of this kind."""
+        return tuple(mark.message for mark in self.marks if mark.kind == kind)
+
     def add_chunk(self, chunk: Chunk) -> None:
         for steps in chunk.steps:
             self.add_steps(steps)

@@ -125,7 +125,8 @@ def _warnings(old: _Selection, new: _Selection, pairs: Sequence[_Pair]) -> Itera
     for selection in (old, new):
         if selection.state != "finished":
             yield f"The run {selection.record.id} is {selection.state}."
-    if old.record.context != new.record.context:
+    are_clusters_known = not (old.record.is_imported or new.record.is_imported)
+    if are_clusters_known and old.record.context != new.record.context:
         yield "The runs are unlike: they ran on different clusters."
     for pair in pairs:
         yield from _warnings_of_pair(pair)

@@ -94,9 +94,14 @@ def changes_between(old: RunRecord, new: RunRecord, secrets: Secrets) -> list[st
     return [*_changed_run_keys(old, new, secrets), *_changed_variants(old, new, secrets)]
 
 
-def _fresh_id(recipe_name: str) -> str:
+def id_with_stem(recipe_name: str, ending: str) -> str:
+    """Return a run id that starts with the recipe's name."""
     stem = slug(recipe_name)[:_LONGEST_NAME_IN_AN_ID].strip("-") or "run"
-    return f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    return f"{stem}-{ending}"
+
+
+def _fresh_id(recipe_name: str) -> str:
+    return id_with_stem(recipe_name, f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}")
 
 
 def _local_output_dir(store: Store) -> str:

@@ -75,4 +75,6 @@ class Evidence(Record):
     """The number of JAX devices that the trainer logged. If attempts differ, it is the lowest."""
     unreadable_metrics: dict[str, str] = Field(default_factory=dict)
     """For each metric whose pattern found something that is not a finite number, the first such text."""
+    log_differs: tuple[str, ...] = ()
+    """For each param that an imported log states otherwise than the recipe does, a phrase that says how."""
     loss_curve: LossCurve = Field(default_factory=LossCurve)

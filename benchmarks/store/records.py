@@ -30,6 +30,10 @@ class Versioned(Record):
     format: int = 1
 
 
+IMPORTED = "imported"
+"""The kind of experiment of a run that was made from saved logs."""
+
+
 class Experiment(Record):
     """Names the strategy that chooses a run's next trials, when the run is not a fixed number of rounds."""
 
@@ -62,6 +66,11 @@ class RunRecord(Versioned, RunIdentity):
     """The price of a chip-hour when the run started, for those of its chips that had one."""
     unknown: dict[str, Any] = Field(default_factory=dict, exclude=True)
     """The stored keys that this version does not know."""
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether its trials ran elsewhere, and were read from their logs."""
+        return self.experiment is not None and self.experiment.kind == IMPORTED
 
     @property
     def unknown_settings(self) -> list[str]:
@@ -185,7 +194,8 @@ class Decision:
     type: Literal["decision"] = "decision"
 
 
-MarkKind = Literal["log_capped", "stall", "waiting", "disrupting", "disrupted", "missed"]
+_MarkKindOfAnImport = Literal["imported", "no_clock", "no_start", "log_differs"]
+MarkKind = Literal["log_capped", "stall", "waiting", "disrupting", "disrupted", "missed"] | _MarkKindOfAnImport
 """The kinds of Mark that this version writes and looks for."""
 
 
@@ -204,6 +214,10 @@ class Mark:
     - disrupting: a fault is about to be injected.
     - disrupted: that fault was injected.
     - missed: that fault could not be injected. `message` says why.
+    - imported: the trial ran elsewhere. `message` names one of the files that it was read from.
+    - no_clock: those files have no times, so the trial's times are made up from its steps' seconds.
+    - no_start: they begin after the trainer had started.
+    - log_differs: they state a param otherwise than the recipe does. `message` says how.
     """
     message: str = ""
     index: int | None = None
@@ -310,6 +324,8 @@ class Summary(Versioned):
     nodes: tuple[str, ...] = ()
     images: dict[str, str] = Field(default_factory=dict)
     versions: dict[str, str] = Field(default_factory=dict)
+    imported_from: tuple[str, ...] = ()
+    """The files that it was read from, if it ran elsewhere."""
     evidence: Evidence | None = None
     earlier_tries: tuple["Summary", ...] = ()
     """The tries of this trial that `--retry-failed` replaced, the oldest first. Each is stored in its own folder."""

@@ -12,6 +12,7 @@ from benchmarks.store.records import Summary
 from benchmarks.verdicts.caveats import Caveat, Doubt
 from benchmarks.verdicts.cost import cost_rule, seconds_per_step
 from benchmarks.verdicts.doubts import doubts_about, loss_caveat
+from benchmarks.verdicts.imported import is_imported
 from benchmarks.verdicts.intervals import Interval, Verdict, cost_ratio
 from benchmarks.verdicts.loss import loss_finding
 from benchmarks.verdicts.outliers import outliers
@@ -72,6 +73,8 @@ def compare(side: VariantTrials, baseline: VariantTrials, rules: Rules) -> Compa
         hint = _hint_of_doubts(doubts, comparison, rules.margin)
     elif comparison.ratio and not comparison.ci95[0] and (side.failures or baseline.failures):
         hint = "Too few trials succeeded to tell a difference from noise."
+    elif comparison.ratio and not comparison.ci95[0] and (is_imported(side) or is_imported(baseline)):
+        hint = "One trial cannot tell a difference from noise. Import the logs of two or more runs for each side."
     elif comparison.ci95[0] and verdict == "inconclusive" and (outliers(side) or outliers(baseline)):
         hint = "An outlying trial widens the interval. Look at its nodes and its log before you add repeats."
     return comparison.model_copy(
@@ -183,7 +186,7 @@ def _hint(interval: Interval, margin: float, resolution: float, slow_step: float
         return "The steps are too short for the milliseconds that they are logged in. More repeats would not help."
     if slow_step > max(margin - distance, distance):
         return f"One slow step more or fewer would move the ratio by {slow_step:.1%}. Raise `steps` to narrow that."
-    return "The interval holds both 1 and differences beyond the margin. More repeats would narrow it."
+    return f"The true difference could be none, or over {margin * 100:g}%. More repeats would tell which."
 
 
 def _hint_of_no_cost(side: VariantTrials, metric: MetricInfo) -> str:

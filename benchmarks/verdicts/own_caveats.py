@@ -10,6 +10,7 @@ from benchmarks.text import counted
 from benchmarks.verdicts.caveats import Caveat
 from benchmarks.verdicts.cost import cost_rule
 from benchmarks.verdicts.hopeless import is_hopeless
+from benchmarks.verdicts.imported import caveats_of_import
 from benchmarks.verdicts.outliers import outliers
 from benchmarks.verdicts.sides import VariantTrials
 
@@ -21,8 +22,8 @@ _MOST_NAMED = 4
 
 
 def own_caveats(side: VariantTrials) -> list[Caveat]:
-    """Return the reasons to doubt the variant's figures. Every message names the variant."""
-    caveats = [*_of_tries(side), *_of_faults(side), *_of_devices(side), *_of_the_log(side)]
+    """Return the reasons to doubt the variant's figures. A message that is about it alone names it."""
+    caveats = [*caveats_of_import(side), *_of_tries(side), *_of_faults(side), *_of_devices(side), *_of_the_log(side)]
     if side.variant.settings.compare_by == CHIP_TIME.name:
         caveats += [*_of_slow_steps(side), *_of_settling(side), *_of_the_clock(side)]
     return [*caveats, *_of_outliers(side)]
