@@ -26,6 +26,7 @@ COMMANDS_BY_JOB = {
     "Watch over time": {
         "history": "cli.trends:history",
         "compare": "cli.trends:compare",
+        "import-logs": "cli.import_logs:import_logs",
         "soak": "cli.soak:soak",
         "schedule": "cli.schedule:schedule",
     },
