@@ -11,6 +11,7 @@ from benchmarks.planning.matrix import label
 from benchmarks.reports import charts
 from benchmarks.reports.blocks import Block, Chart, Column, Row, Table, code, number
 from benchmarks.reports.metrics import label_tables
+from benchmarks.reports.references import reference_blocks
 from benchmarks.reports.sentences import difference_text, percent, value_text
 from benchmarks.reports.tables import (
     CAVEATS,
@@ -55,6 +56,7 @@ def results(result: RunResult, margin: float) -> Iterator[Block]:
     yield variants_with_changes(result.variants, result.metric)
     yield from legend(result.variants, result.metric, has_ratios=False)
     yield from label_tables(result.variants)
+    yield from reference_blocks(result.variants)
     estimates = estimates_table(result.variants)
     if estimates.rows:
         yield estimates
