@@ -100,6 +100,8 @@ def _facts(record: RunRecord, result: RunResult) -> dict[str, str]:
         trials += len(variant.trials)
         succeeded += sum(trial.state == "succeeded" for trial in variant.trials)
     place = "one machine" if record.local else record.context
+    if record.is_imported:
+        place = "other machines, and imported from their logs"
     facts = {
         "Started": datetime.fromtimestamp(record.created, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         "Accelerator": ", ".join(dict.fromkeys(variant.accelerator for variant in result.variants)),
