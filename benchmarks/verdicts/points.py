@@ -1,6 +1,7 @@
 """A history may have many thousands of runs, so it keeps only their figures in memory."""
 
 import sys
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -45,12 +46,14 @@ class Point:
     units: tuple[tuple[str, str], ...]
     """The name and the unit of each metric that the recipe defined."""
     packed_figures: bytes
+    """This is compressed JSON. Trials repeat each other's keys, so further trials add little."""
     read_side: ReadSide
 
     @classmethod
     def of(cls, run: str, created: float, side: VariantTrials, accepted: bool, read_side: ReadSide) -> Self:
         variant = side.variant
         succeeded = [trial for trial in side.trials if trial.state == "succeeded"]
+        figures = _summaries().dump_json(succeeded, exclude={"__all__": _NOT_FIGURES}, exclude_defaults=True)
         return cls(
             run=run,
             created=created,
@@ -60,7 +63,7 @@ class Point:
             accepted=accepted,
             has_loss_curve=any(trial.evidence and trial.evidence.loss_curve.points for trial in succeeded),
             units=tuple((name, metric.unit) for name, metric in variant.settings.metrics.items()),
-            packed_figures=_summaries().dump_json(succeeded, exclude={"__all__": _NOT_FIGURES}, exclude_defaults=True),
+            packed_figures=zlib.compress(figures),
             read_side=read_side,
         )
 
@@ -71,7 +74,7 @@ class Point:
 
     def figures(self) -> list[Summary]:
         """Return the summaries of the trials that succeeded, with only their figures."""
-        return _summaries().validate_json(self.packed_figures)
+        return _summaries().validate_json(zlib.decompress(self.packed_figures))
 
     def unit_of(self, metric: str) -> str | None:
         """Return the unit that the recipe gave the metric, if the recipe defined it."""
