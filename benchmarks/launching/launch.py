@@ -52,6 +52,8 @@ def resume(run: StoredRun, options: LaunchOptions, progress: Progress) -> None:
     from benchmarks.runs.read import RunState
     from benchmarks.store.runs import Store
 
+    if run.record.is_imported:
+        strategy_for(run.record).check_resumable()
     if isinstance(options.destination, InCluster):
         hand_over.resume_in_cluster(run, options.destination, options, progress)
         return
