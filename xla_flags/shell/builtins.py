@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from xla_flags.shell.expansion import arguments_of, text_of
 from xla_flags.shell.state import State
 from xla_flags.shell.syntax import Assignment, Word
-from xla_flags.shell.values import BREAK, is_known, unknown
+from xla_flags.shell.values import BREAK, is_known, unknown, without_blanks
 
 DECLARATIONS = {"export", "declare", "typeset", "local", "readonly"}
 
@@ -19,15 +19,16 @@ def assign(word: Word, state: State) -> str:
     if written.appends or _extends_itself(written):
         state.variables.setdefault(name, None)  # A list of words that nothing has set starts empty.
     earlier = state.variables.get(name)
+    builds_on_itself = written.appends or re.search(rf"\$\{{?{name}\b", written.value) is not None
     arrays = [child for child in word.nodes[0].children if child.type == "array"]
     if arrays:
         members = arguments_of(word.script.grouped(arrays[0].named_children), state)
-        if written.appends and earlier:
+        if written.appends and earlier and without_blanks(earlier):
             members.insert(0, earlier)
-        state.assign(name, BREAK.join(members))
+        state.assign(name, BREAK.join(members), builds_on_itself)
         return name
     value = text_of(word, state).partition("=")[2]
-    state.assign(name, (earlier or "") + value if written.appends else value)
+    state.assign(name, (earlier or "") + value if written.appends else value, builds_on_itself)
     return name
 
 
@@ -90,7 +91,7 @@ def _declare_expanded(argument: str, state: State) -> str:
     if not assignment:
         return argument
     earlier = state.variables.get(assignment.name) if assignment.appends else None
-    state.assign(assignment.name, (earlier or "") + assignment.value)
+    state.assign(assignment.name, (earlier or "") + assignment.value, assignment.appends)
     return assignment.name
 
 

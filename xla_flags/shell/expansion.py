@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from xla_flags.shell.arithmetic import calculate
+from xla_flags.shell.patterns import edited
 from xla_flags.shell.state import State
 from xla_flags.shell.syntax import Script, Word
-from xla_flags.shell.values import BREAK, is_known, unknown
+from xla_flags.shell.values import BREAK, GAP, is_known, unknown, without_blanks
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -20,6 +21,7 @@ _QUOTES = {"string", "raw_string", "ansi_c_string"}
 _IN_QUOTED_TEXT = re.compile(r'\\\n|\\(?P<escaped>[$`"\\])|\$(?P<name>[A-Za-z_]\w*|\d)')
 _IN_BARE_TEXT = re.compile(r"\\\n|\\(?P<escaped>.)|\$(?P<name>[A-Za-z_]\w*|\d)")
 _PARAMETER = re.compile(r"\$\{(?P<name>\w+|[@*#])(?:\[(?P<index>[@*]|\d+)\])?(?P<operator>:?[-=+?]|\}\Z)", re.ASCII)
+_EDITED_PARAMETER = re.compile(r"\$\{(?P<name>\w+)(?P<edit>[#%/,^].*)\}", re.ASCII)
 _ANSI_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
 
 
@@ -99,14 +101,14 @@ class _Expander:
         source = self._script.between(start, node.end_byte)
         match = _PARAMETER.match(source)
         if not match:
-            return unknown(source)
+            return self._edited_parameter(source)
         name = match["name"]
         operator = match["operator"]
         value = self._variable(name, match["index"], source)
         if operator == "}" or operator.endswith("?"):
             return value
 
-        is_set = self._state.value(name) is not None and (value != "" or not operator.startswith(":"))
+        is_set = self._state.value(name) is not None and (without_blanks(value) != "" or not operator.startswith(":"))
         operand = self._inside(node, start + match.end(), node.end_byte - 1)
         if operator.endswith("+"):
             if is_set and not is_known(value):
@@ -118,6 +120,15 @@ class _Expander:
         if operator.endswith("="):
             self._state.assign(name, default.replace(BREAK, " "))
         return default
+
+    def _edited_parameter(self, source: str) -> str:
+        """Expand `${NAME%/}`, `${NAME//_/-}` and the like."""
+        match = _EDITED_PARAMETER.fullmatch(source)
+        value = self._state.value(match["name"]) if match else None
+        if not match or value is None or GAP.search(value):
+            return unknown(source)
+        result = edited(value.partition(BREAK)[0], match["edit"])
+        return unknown(source) if result is None else result
 
     def _variable(self, name: str, index: str | None, source: str) -> str:
         value = self._state.value(name)

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING
 
 from xla_flags.named_files import FileReader, Mention
 from xla_flags.shell import builtins, programs
-from xla_flags.shell.conditions import opposite, outcome_of_brackets, outcome_of_test
+from xla_flags.shell.conditions import chosen_case, opposite, outcome_of_brackets, outcome_of_test
 from xla_flags.shell.expansion import arguments_of
 from xla_flags.shell.state import Environment, State, either
 from xla_flags.shell.syntax import SIMPLE_COMMANDS, Assignment, Script, Word, chain, descendants, parse, statements
 from xla_flags.shell.trace import Launch, Trace
-from xla_flags.shell.values import is_known, known_ending, shown, unknown, unknown_commands
+from xla_flags.shell.values import is_known, known_ending, shown, unknown, unknown_commands, without_blanks
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -38,10 +38,10 @@ def follow(argv: Sequence[str], env: Environment, read_file: FileReader, setup: 
     trace = Trace()
     try:
         for command in setup:
-            shell = _Shell(state, Trace(), read_file)
+            shell = Shell(state, Trace(), read_file)
             shell.run_text(command)
             state = shell.state
-        _Shell(state, trace, read_file).start(argv, state.environment())
+        Shell(state, trace, read_file).start(argv, state.environment())
     except RecursionError:
         trace.not_followed += [*argv, *trace.scripts.values()]
     return trace
@@ -53,10 +53,12 @@ class _Effort:
 
     depth: int = 0
     statements: int = 0
+    loops: int = 0
+    """The loops that are being followed."""
 
 
 @dataclass
-class _Shell:
+class Shell:
     state: State
     trace: Trace
     read_file: FileReader
@@ -69,7 +71,7 @@ class _Shell:
         script = parse(text)
         if script.first_error():
             self.trace.not_followed.append(text)
-        self._run(script, script.root)
+        self.run(script, script.root)
 
     def start(self, argv: Sequence[str], env: Environment) -> None:
         """Follow a program that is not part of this shell."""
@@ -91,7 +93,7 @@ class _Shell:
     def _record(self, argv: Sequence[str], env: Environment) -> None:
         variables = self.state.variables
         unexported = {name: variables[name] for name in variables.keys() - self.state.exported if not env.get(name)}
-        self.trace.launches.append(Launch(argv, env, unexported, self.state.folder))
+        self.trace.launches.append(Launch(argv, env, unexported, self.state.folder, self.effort.loops > 0))
 
     def _start_with_env(self, argv: Sequence[str], env: Environment) -> None:
         call = programs.read_env_call(argv)
@@ -120,11 +122,11 @@ class _Shell:
         else:
             self.trace.has_shell_on_input = True
 
-    def _new_shell(self, arguments: Sequence[str], env: Environment) -> _Shell:
-        state = State.starting_with(env)
+    def _new_shell(self, arguments: Sequence[str], env: Environment) -> Shell:
+        state = State.starting_with(env, self.state.given)
         state.arguments = arguments
         state.folder = self.state.folder
-        return _Shell(state, self.trace, self.read_file, self.effort, script_folder=self.script_folder)
+        return Shell(state, self.trace, self.read_file, self.effort, script_folder=self.script_folder)
 
     def _is_shell_script(self, program: str) -> bool:
         if programs.is_script_name(program):
@@ -156,7 +158,7 @@ class _Shell:
         self.script_folder = callers_folder
         self.state.has_ended = False
 
-    def _run(self, script: Script, node: Node) -> bool | None:
+    def run(self, script: Script, node: Node) -> bool | None:
         """Follow a statement. Return whether it succeeds, or None if it is a test that cannot be decided."""
         if self.state.has_ended:
             return True
@@ -181,6 +183,8 @@ class _Shell:
             return None
         if node.type == "if_statement":
             self._run_if(script, node.children)
+        elif node.type == "case_statement" and (chosen := chosen_case(script, node, self.state)) is not None:
+            self._run_all(script, chosen)
         elif node.type in _LOOPS_AND_CASES:
             self._run_any_number_of_times(script, node)
         elif node.type == "function_definition":
@@ -200,7 +204,7 @@ class _Shell:
             if node.type == "file_redirect" and any(child.type == "<" for child in node.children):
                 words = arguments_of(script.grouped(node.named_children), self.state)
                 self.trace.inputs.append(Mention(words, self.state.folder))
-            outcomes = [self._run(script, child) for child in statements(node)]
+            outcomes = [self.run(script, child) for child in statements(node)]
             if node.type == "redirected_statement" and outcomes:
                 return outcomes[0]
         return True
@@ -208,7 +212,7 @@ class _Shell:
     def _run_all(self, script: Script, nodes: Sequence[Node]) -> bool | None:
         outcome: bool | None = True
         for node in nodes:
-            outcome = self._run(script, node)
+            outcome = self.run(script, node)
         return outcome
 
     def _run_apart(self, script: Script, nodes: Sequence[Node]) -> State:
@@ -238,7 +242,7 @@ class _Shell:
                 outcome = True
             elif is_reached is not False:
                 before = self.state.copy()
-                outcome = self._run(script, statement)
+                outcome = self.run(script, statement)
                 if is_reached is None or (is_decided and self.state.has_ended):
                     ways_out.append(before)
                 is_decided = statement.type == "test_command"
@@ -269,14 +273,17 @@ class _Shell:
             name = script.source(node.named_children[0])
             self.state.assign(name, unknown(f"${name}"))
         # A loop's second pass shows what depends on its first.
-        for _ in range(1 if node.type == "case_statement" else 2):
+        is_loop = node.type != "case_statement"
+        self.effort.loops += is_loop
+        for _ in range(2 if is_loop else 1):
             outcomes = [self._run_apart(script, [child]) for child in statements(node)]
             self.state = either([self.state, *outcomes])
+        self.effort.loops -= is_loop
 
     def _run_simple(self, script: Script, node: Node) -> bool | None:
         for inner in descendants(node):
             if inner.type in ("command_substitution", "herestring_redirect", "file_redirect"):
-                self._run(script, inner)
+                self.run(script, inner)
         words = script.words(node)
         assignments: list[Word] = []
         while words and Assignment.of(words[0].source):
@@ -285,6 +292,8 @@ class _Shell:
             self.trace.note_unknown(builtins.declare(words[0].source, words[1:], self.state))
             return True
         argv = arguments_of(words, self.state)
+        while argv and argv[0] and not without_blanks(argv[0]):  # A blank, such as $SUDO, stands before the program.
+            del argv[0]
         if not argv:
             for word in assignments:
                 builtins.assign(word, self.state)
@@ -323,6 +332,6 @@ class _Shell:
     def _call(self, function: str, arguments: Sequence[str]) -> None:
         callers_arguments = self.state.arguments
         self.state.arguments = [function, *arguments]
-        self._run(*self.functions[function])
+        self.run(*self.functions[function])
         self.state.arguments = callers_arguments
         self.state.has_ended = False

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
+from xla_flags.shell.given import Given
 from xla_flags.shell.values import BREAK, unknown
 
 Environment = Mapping[str, str | None]
@@ -28,10 +29,15 @@ class State:
     """The script, or the function, has come to `exit` or `return`."""
     used: set[str] = field(default_factory=set)
     """The variables that were expanded. Copies share this set."""
+    given: Given | None = None
 
     @staticmethod
-    def starting_with(env: Environment) -> State:
-        return State(dict(env), {name for name, value in env.items() if value is not None})
+    def starting_with(env: Environment, given: Given | None = None) -> State:
+        state = State(dict(env), {name for name, value in env.items() if value is not None}, given=given)
+        for name, value in given.values.items() if given else ():
+            if name.isidentifier() and state.variables.get(name) is None:
+                state.variables[name] = value
+        return state
 
     def copy(self) -> State:
         return replace(self, variables=dict(self.variables), exported=set(self.exported))
@@ -39,10 +45,12 @@ class State:
     def value(self, name: str) -> str | None:
         """Return a variable or an argument, or None if nothing here has set it."""
         self.used.add(name)
+        if self.given:
+            self.given.read.add(name)
         if not (name.isdigit() or name in ("@", "*", "#")):
             return self.variables.get(name)
         if self.arguments is None:
-            return None
+            return self.given.values.get(name) if self.given else None
         if name == "#":
             return str(len(self.arguments) - 1)
         if not name.isdigit():
@@ -54,7 +62,9 @@ class State:
             return self.arguments is not None and int(name) >= len(self.arguments)
         return name in self.variables and self.variables[name] is None
 
-    def assign(self, name: str, value: str) -> None:
+    def assign(self, name: str, value: str, builds_on_itself: bool = False) -> None:
+        if self.given:
+            value = self.given.value_to_assign(name, value, builds_on_itself)
         self.variables[name] = value if len(value) <= _LONGEST_VALUE else unknown(f"${name}")
         if self.exports_all:
             self.exported.add(name)
@@ -75,7 +85,8 @@ def either(outcomes: Sequence[State]) -> State:
     for other in going_on[1:]:
         for name in merged.variables.keys() | other.variables.keys():
             if merged.variables.get(name) != other.variables.get(name):
-                merged.variables[name] = unknown(f"${name}")
+                given_values = merged.given.values if merged.given else {}
+                merged.variables[name] = given_values.get(name, unknown(f"${name}"))
         merged.exported |= other.exported
         if merged.arguments != other.arguments:
             merged.arguments = None

@@ -19,6 +19,7 @@ class Launch(NamedTuple):
     unexported: Environment
     """These variables are set in the shell, but the program does not get them."""
     folder: PurePosixPath
+    is_in_loop: bool = False
 
     @property
     def is_utility(self) -> bool:
