@@ -23,13 +23,18 @@ def read_text(path: Path) -> str:
             data = file.read(LARGEST_FILE + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    return decoded(data, str(path))
+
+
+def decoded(data: bytes, origin: str) -> str:
+    """Return the text of a file's bytes. Messages name the file as `origin`."""
     if len(data) > LARGEST_FILE:
-        raise InputError(f"{path} is larger than {LARGEST_FILE // 2**20} MiB, the limit. Is it the right file?")
+        raise InputError(f"{origin} is larger than {LARGEST_FILE // 2**20} MiB, the limit. Is it the right file?")
     try:
         text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
+        raise InputError(f"{origin}:{line}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
