@@ -173,6 +173,8 @@ class Recipe(VariantKeys, ExperimentKeys):
     max_chips: Positive | None = None
     models: dict[Text, dict[str, Any]] = Field(default_factory=dict)
     """Your own models, by name."""
+    needs: dict[Text, str | None] = Field(default_factory=dict)
+    """Keys, by their dotted paths, and flags that must be given before a real run, each with an explanation."""
     prices: Prices = Field(default_factory=dict)
     """The price of one chip-hour for each kind of chip, in any one currency, such as {v6e: 2.7}."""
     check: Checks = Field(default_factory=Checks)
