@@ -17,7 +17,7 @@ from xla_flags.spelling import did_you_mean
 SUFFIXES = (".yaml", ".yml", ".json")
 _LONGEST_CHAIN = 100
 _MOST_EXTENSIONS = 1000
-_MAPS_WITH_DOTTED_KEYS = (("matrix",), ("cluster", "node_selector"))
+_MAPS_WITH_DOTTED_KEYS = (("matrix",), ("needs",), ("cluster", "node_selector"))
 # A file may hold anchors under x- keys, and name its schema for an editor.
 _IGNORED_KEY_PREFIXES = ("x-", "$schema")
 
