@@ -129,6 +129,8 @@ class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
         """Quote text such as 1e-4, which PyYAML would leave bare and we would read as a number."""
         style = None if _scalar(text, ()) == text else '"'
+        if "\n" in text:
+            style = "|"
         return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
 
 
