@@ -2,23 +2,25 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import click
+from rich.cells import cell_len
 
 from benchmarks.cli.base import Command, say
 from benchmarks.cli.long_json import print_json_with_runs
 from benchmarks.cli.options import json_option, store_option
 from benchmarks.cli.progress import Terminal
 from benchmarks.cli.run_filters import FilterOptions
-from benchmarks.reports.terminal import print_lines, print_table
+from benchmarks.reports.terminal import print_lines
 from benchmarks.runs.listing import ListedRun, RunFilter, Totals, list_runs
 from benchmarks.runs.periods import local_time
 from benchmarks.runs.spending import cost_text, hours_text
 from benchmarks.store.runs import Store
+from benchmarks.text import printable
 
 _WORDS = ("run", "recipe", "owner", "created", "state")
-_NUMBERS = ("trials", "succeeded", "failed", "chip-hours", "cost")
+"""These columns are aligned left. The others hold numbers."""
 
 
 @click.command("list", cls=Command)
@@ -52,15 +54,34 @@ def list_command(options: FilterOptions, store: str | None, as_json: bool) -> No
 
 
 def _print_runs(runs: Sequence[ListedRun], has_costs: bool) -> None:
+    headers = [*_WORDS, "trials", "succeeded", "failed", "chip-hours"]
+    if has_costs:
+        headers.append("cost")
     rows = []
     for run in runs:
-        cost = cost_text(run.cost)
-        if has_costs and cost is None:
-            cost = "no price"
-        words = (run.run, run.recipe, run.owner, local_time(run.created), run.state)
-        rows.append((*words, run.trials, run.succeeded, run.failed, hours_text(run.chip_hours), cost))
-    print_table((*_WORDS, *_NUMBERS), rows, _NUMBERS)
-    click.echo()
+        row = [run.run, printable(run.recipe), printable(run.owner), local_time(run.created), run.state]
+        row += [str(run.trials), str(run.succeeded), str(run.failed), hours_text(run.chip_hours)]
+        if has_costs:
+            row.append(cost_text(run.cost) or "no price")
+        rows.append(row)
+    print_lines([*_aligned(headers, rows), ""])
+
+
+def _aligned(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Yield the lines of a table. Our usual one would fold ids that users copy, and takes much memory for each row."""
+    widths = [max(map(cell_len, column)) for column in zip(headers, *rows, strict=True)]
+
+    def line(row: Sequence[str]) -> str:
+        cells = []
+        for header, cell, width in zip(headers, row, widths, strict=True):
+            padding = " " * (width - cell_len(cell))
+            cells.append(cell + padding if header in _WORDS else padding + cell)
+        return "  ".join(cells)
+
+    header_line = line(headers)
+    yield header_line
+    yield "─" * len(header_line)
+    yield from map(line, rows)
 
 
 def _times_sentence(run_filter: RunFilter) -> str:

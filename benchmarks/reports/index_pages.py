@@ -97,20 +97,21 @@ def index_page(place: str, recipes: Sequence[RecipeEntry], unreadable: Mapping[s
 def recipe_report(store: Store, past: History, runs: Sequence[RunEntry]) -> Report:
     """Return what a recipe's page says above its runs: the gate's judgement, and the history."""
     totals = Totals.of([entry.run for entry in runs])
-    reasons = [*past.judgement.reasons, *filter(None, [past.why_gate_cannot_judge()])]
+    sentences = ["Its runs are searches, which a history leaves out."]
     blocks: list[Block] = []
-    if past.judged_run_id is None:
-        answer = "Its runs are experiments, which a history leaves out."
-    else:
-        answer = f"The latest run, {past.judged_run_id}, {'fails' if reasons else 'passes'} the gate."
-        blocks += sections.history(past.trends, result_of(store.open(past.judged_run_id)))
+    is_sound = True
+    if past.judged_run_id:
+        latest = result_of(store.open(past.judged_run_id))
+        sentences = past.judgement.reasons or [f"The latest run, {latest.run}, finished with no regression."]
+        is_sound = not past.judgement.reasons or latest.state == "running"
+        blocks += sections.history(past.trends, latest)
     return Report(
         recipe=past.name,
         run="",
-        ok=not reasons,
-        answer=answer,
-        details=reasons,
-        cautions=[*past.judgement.notes, *filter(None, [totals.caution()])],
+        ok=is_sound,
+        answer=sentences[0],
+        details=sentences[1:],
+        cautions=[*past.judgement.notes, *filter(None, [past.why_gate_cannot_judge(), totals.caution()])],
         facts={"Runs": f"{totals.runs:,}", **_spending_facts(totals)},
         sections=[Section("History", blocks)] if blocks else [],
     )

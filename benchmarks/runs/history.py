@@ -252,6 +252,10 @@ def accept_run(store: Store, recipe: str, name: str, listener: Listener) -> None
     run = store.open(run_id)
     if run.record.name != recipe:
         raise InputError(f"The run {run_id} is of the recipe {run.record.name}. Accept a run of {recipe}.")
+    if not is_tracked(run.record):
+        raise InputError(
+            f"The run {run_id} is a search, which a history leaves out. Accept a run that `history` lists."
+        )
     run.mark_accepted()
 
 

@@ -1,0 +1,5 @@
+from tests.store.removal_contract import RemovalContract
+
+
+class TestBucket(RemovalContract):
+    pass
