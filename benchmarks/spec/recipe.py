@@ -173,6 +173,8 @@ class Recipe(VariantKeys, ExperimentKeys):
     max_chips: Positive | None = None
     models: dict[Text, dict[str, Any]] = Field(default_factory=dict)
     """Your own models, by name."""
+    xpk_storage: tuple[Text, ...] | None = None
+    """On a cluster, mount these Storage objects of xpk's, and those that are marked auto_mount."""
     needs: dict[Text, str | None] = Field(default_factory=dict)
     """Keys, by their dotted paths, and flags that must be given before a real run, each with an explanation."""
     prices: Prices = Field(default_factory=dict)
