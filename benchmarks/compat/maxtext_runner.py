@@ -1,5 +1,6 @@
 """The command line of MaxText's benchmarks/benchmark_runner.py, which the published Trillium scripts call."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,9 +13,10 @@ from benchmarks.cli.options import request_from
 from benchmarks.cli.progress import Terminal
 from benchmarks.cli.run_options import RunOptions
 from benchmarks.compat.maxtext_options import priority_name
+from benchmarks.compat.old_maxtext import with_the_checkouts_flag
 from benchmarks.compat.xpk.defaults import XPK_DEFAULTS, explaining_defaults, note_image_is_not_built
 from benchmarks.errors import InputError
-from benchmarks.planning.plan import Plan, make_plan
+from benchmarks.planning.plan import make_plan
 from benchmarks.planning.request import Request
 from benchmarks.spec.layers import Layer
 from benchmarks.spec.recipe import Recipe
@@ -22,6 +24,10 @@ from benchmarks.spec.recipe import Recipe
 _RECIPE = Recipe(name="benchmark_runner", trainer="maxtext", model="default_basic_1")
 _LOCAL_IMAGE = "maxtext_base_image"
 """MaxText's build script gives this name to the image that it leaves on the user's machine."""
+_HAS_NO_VERB = "slicebench.benchmark_runner.has_no_verb"
+# MaxText's runner gives pip these pages, since the nightly builds of libtpu are not in pip's own index.
+_OLD_NIGHTLIES = "https://storage.googleapis.com/libtpu-releases/index.html"
+_NIGHTLIES = "https://storage.googleapis.com/libtpu-wheels/index.html"
 
 
 class PathwaysOptions(Options):
@@ -31,10 +37,13 @@ class PathwaysOptions(Options):
     pathways_runner_image: str | None = option("--pathways_runner_image", sets="image", metavar="IMAGE")
     pathways_server_image: str | None = option("--pathways_server_image", sets="pathways.server_image", metavar="IMAGE")
     pathways_proxy_server_image: str | None = option(
-        "--pathways_proxy_server_image", sets="pathways.proxy_image", metavar="IMAGE"
+        "--pathways_proxy_server_image", "--pathways_proxy_image", sets="pathways.proxy_image", metavar="IMAGE"
     )
     colocated_python_sidecar_image: str | None = option(
-        "--colocated_python_sidecar_image", sets="pathways.colocated_python_image", metavar="IMAGE"
+        "--colocated_python_sidecar_image",
+        "--remote_python_sidecar_image",
+        sets="pathways.colocated_python_image",
+        metavar="IMAGE",
     )
 
     def pathways_layers(self) -> list[Layer]:
@@ -60,7 +69,7 @@ class ModelOptions(Options):
     num_steps: int | None = option("--num_steps", sets="steps", type=int, help="[default: 20]")
     libtpu_type: str | None = option("--libtpu_type", type=click.Choice(["maxtext-docker", "nightly-libtpu", "custom"]))
     libtpu_version: str | None = option(
-        "--libtpu_version", metavar="VERSION", help="With nightly-libtpu, the version to install."
+        "--libtpu_version", metavar="VERSION", help="With nightly-libtpu or no verb, the version or date to install."
     )
 
     def libtpu_layers(self) -> list[Layer]:
@@ -70,14 +79,17 @@ class ModelOptions(Options):
                 "and give its path: --set env.TPU_LIBRARY_PATH=/lib/libtpu.so"
             )
         if self.libtpu_type == "nightly-libtpu":
-            if "." not in (self.libtpu_version or ""):
-                raise InputError(
-                    "--libtpu_type=nightly-libtpu needs a --libtpu_version as pip knows it, such as 0.0.46."
-                )
-            return [option_layer("--libtpu_version", "libtpu", self.libtpu_version)]
+            return [_libtpu_layer(self.libtpu_version or "")]
         if self.libtpu_version:
             Terminal().warn("the image's libtpu is used, since --libtpu_version needs --libtpu_type=nightly-libtpu.")
         return []
+
+    def layers_for_no_verb(self) -> list[Layer]:
+        """Return these in place of `libtpu_layers` for the runner of 2024, which always installed a nightly libtpu."""
+        if self.libtpu_type or not self.libtpu_version:
+            return self.libtpu_layers()
+        buffer_size = option_layer("benchmark_runner with no verb", "env.TPU_PREMAPPED_BUFFER_SIZE", str(4 * 2**30))
+        return [_libtpu_layer(self.libtpu_version), buffer_size]
 
 
 class XpkFlags(ModelOptions):
@@ -123,11 +135,27 @@ class OnDeviceOptions(OnDeviceFlags, RunOptions):
     pass
 
 
-@click.group(cls=LazyGroup)
+class _VerbsGroup(LazyGroup):
+    """Until January 2025 MaxText's runner had no verbs, and did what `xpk` does now."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own_flags = {flag for parameter in self.params for flag in parameter.opts}
+        position = 0
+        while position < len(args) and args[position].partition("=")[0] in own_flags:
+            position += 1 if "=" in args[position] else 2
+        if position < len(args) and args[position].startswith("-") and args[position] not in ctx.help_option_names:
+            ctx.meta[_HAS_NO_VERB] = True
+            args = ["xpk", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(cls=_VerbsGroup)
 @PathwaysOptions.taken
 @click.pass_context
 def main(context: click.Context, options: PathwaysOptions) -> None:
     """Benchmark one of MaxText's models, with the flags of MaxText's benchmark_runner.
+
+    With no verb, it takes the flags of `xpk`.
 
     \b
     Example:
@@ -155,11 +183,17 @@ def xpk(before_the_verb: PathwaysOptions, options: XpkOptions) -> None:
         Terminal().note("--xpk_path is not needed, since slicebench does not use xpk.")
 
     request = _xpk_request(options)
-    plan = make_plan(request)
-    if not (plan.variants[0].settings.cluster.is_named or options.dry_run):
+    variant = make_plan(request).variants[0]
+    if not (variant.settings.cluster.is_named or options.dry_run):
         raise InputError("Name the cluster with --cluster_name, --context, --kubeconfig or --on-cluster.")
-    _check_image_is_pushed(plan, options.dry_run)
+    if options.base_docker_image == _LOCAL_IMAGE and variant.settings.image != _LOCAL_IMAGE:
+        Terminal().note(f"no cluster can pull {_LOCAL_IMAGE}, so {variant.settings.image} is used in its place.")
     note_image_is_not_built(request)
+    Terminal().note(
+        "the model's params and flags are those of `slicebench models`, not of a checkout, and libtpu's debug logs "
+        "are off."
+    )
+    request = with_the_checkouts_flag(request, variant, Terminal())
     launch_options = replace(
         options.for_launch(), make_bucket=True, xpk_storage=options.xpk_storage, image_option="--base_docker_image"
     )
@@ -183,22 +217,37 @@ def on_device(before_the_verb: PathwaysOptions, options: OnDeviceOptions) -> Non
 
 def _xpk_request(options: XpkOptions) -> Request:
     below_the_site = [XPK_DEFAULTS]
+    flag_layers = options.layers_of(XpkFlags)
     if options.base_docker_image == _LOCAL_IMAGE:
         # No cluster can pull this image, so any image that the site names is the better guess.
         below_the_site.insert(0, option_layer("--base_docker_image", "image", _LOCAL_IMAGE))
-        options.base_docker_image = None
-    own_layers = [*options.layers_of(XpkFlags), *options.pathways_layers(), *options.libtpu_layers()]
-    request = request_from(_RECIPE, options, own_layers)
+        flag_layers = [layer for layer in flag_layers if "image" not in layer.data]
+    request = request_from(_RECIPE, options, [*flag_layers, *options.pathways_layers(), *_libtpu_layers(options)])
     return replace(request, layers=[*below_the_site, *request.layers])
 
 
-def _check_image_is_pushed(plan: Plan, dry_run: bool) -> None:
-    if not any(variant.settings.image == _LOCAL_IMAGE for variant in plan.variants):
-        return
-    problem = (
-        f"{_LOCAL_IMAGE} is on your machine alone, and slicebench builds and pushes no images. Push it once, and "
-        "give its address with --base_docker_image, or as `image` in the site's config file."
-    )
-    if not dry_run:
-        raise InputError(problem)
-    Terminal().warn(problem)
+def _libtpu_layers(options: XpkOptions) -> list[Layer]:
+    has_no_verb = click.get_current_context().meta.get(_HAS_NO_VERB)
+    if options.use_pathways or not has_no_verb:
+        return options.libtpu_layers()
+    if not (options.libtpu_version or options.libtpu_type):
+        Terminal().note(
+            "the image's libtpu is used. With no verb, MaxText's runner installed the nightly that "
+            "--libtpu_version=20241009 names."
+        )
+    return options.layers_for_no_verb()
+
+
+def _libtpu_layer(version: str) -> Layer:
+    """Return the settings that install a version of libtpu, or the nightly of a date."""
+    if re.fullmatch(r"20\d{6}", version, re.ASCII):
+        version = f"0.1.dev{version}"
+    if "." not in version:
+        raise InputError(
+            "--libtpu_version must be a version as pip knows it, such as 0.0.46, or the date of a nightly of 2024, "
+            "such as 20241119."
+        )
+    keys: dict[str, object] = {"libtpu": version}
+    if "dev" in version:
+        keys["env"] = {"PIP_FIND_LINKS": _OLD_NIGHTLIES if version.startswith("0.1.dev") else _NIGHTLIES}
+    return Layer(keys, "--libtpu_version")

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from benchmarks.checks.before_launch import check_before_launch, reason_not_to_run
+from benchmarks.checks.local_images import check_images_are_pushed
 from benchmarks.errors import InputError
 from benchmarks.loop.progress import Progress
 from benchmarks.planning.flag_variables import with_flag_variables
@@ -79,6 +80,8 @@ def _launch(request: Request, options: LaunchOptions, progress: Progress) -> Lau
     )
     if runs_trials and not options.dry_run:
         _require_images(plan, options)
+    if runs_trials:
+        check_images_are_pushed(plan, options.image_option, progress, dry_run=options.dry_run)
     if runs_trials and not isinstance(options.destination, BareWorkload):
         _check_recipients(plan, options, progress)
     plan = _with_xpk_storage(plan, request, options, progress)

@@ -59,7 +59,7 @@ def take_snapshot(source: Source, search: SecretSearch | None = None, stored_has
     if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises for a name that is too long.)
         raise InputError(f"source: there is no folder {folder}. A relative path starts from its recipe's file.")
     try:
-        names = _without_excluded(sorted(set(_files(folder))), source.exclude)
+        names = names_in(source)
         _check_size(folder, names)
         tar, left_out = _tar_without_secrets(folder, names, search, stored_hashes)
     except OSError as error:
@@ -75,6 +75,18 @@ def take_snapshot(source: Source, search: SecretSearch | None = None, stored_has
         summary, diff = _uncommitted_edits(folder, names, source.exclude, left_out)
     found = {"sha256": sha256, "commit": commit, "uncommitted": summary, "size": len(tar)}
     return Snapshot(source.model_copy(update=found), tar, search.masked_diff(diff), left_out)
+
+
+def names_in(source: Source) -> list[str]:
+    """Return the files that a snapshot of the source would hold."""
+    return _without_excluded(sorted(set(_files(Path(source.folder)))), source.exclude)
+
+
+def ignored_by_git(folder: Path) -> list[str]:
+    """Return the files and the whole folders that a snapshot lacks because git ignores them."""
+    if not _listed_by_git(folder, "--cached", "--others"):
+        return []  # Git knows nothing here, so a snapshot takes every file.
+    return _listed_by_git(folder, "--others", "--ignored", "--directory")
 
 
 def _head_commit(folder: Path) -> str | None:

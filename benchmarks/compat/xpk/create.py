@@ -11,6 +11,7 @@ from benchmarks.cli.base import Command, print_json, say
 from benchmarks.cli.launching import launch_on_terminal, print_manifests
 from benchmarks.cli.progress import Terminal
 from benchmarks.compat.xpk.defaults import APP_FOLDER, explaining_defaults, headless_advice
+from benchmarks.compat.xpk.differences import tell_differences
 from benchmarks.compat.xpk.options import (
     CreateMcjaxOptions,
     CreateOptions,
@@ -158,7 +159,7 @@ def _with_default_image(request: Request, options: CreateOptions) -> Request:
     names_an_image = merged(layer.data for layer in request.all_layers).get("image")
     if names_an_image and not options.base_docker_image:
         return request
-    Terminal().note("no image is built. The cluster pulls the base image, and the folder is sent to it as `source`.")
+    Terminal().note(f"no image is built. The cluster pulls the base image, and the folder is sent to its {APP_FOLDER}.")
     defaults = {"image": "python:3.10", "source": "." if any(Path().iterdir()) else None, "source_in_pod": APP_FOLDER}
     return replace(request, layers=[Layer(defaults, "--base-docker-image"), *request.layers])
 
@@ -168,8 +169,9 @@ def _launch(request: Request, options: CreateOptions) -> None:
         destination=BareWorkload(options.workload, options.ttl_s, options.output_manifest_file),
         dry_run=options.dry_run,
         xpk_storage=options.storage,
-        image_option="--docker-image",
+        image_option="--base-docker-image" if options.base_docker_image else "--docker-image",
     )
+    tell_differences(options, make_plan(request).variants[0].settings, Terminal())
     with explaining_defaults():
         launched = launch_on_terminal(request, launch_options)
     sent = launched.workload

@@ -74,7 +74,9 @@ class GkeFlags(Options):
     project: str | None = option("--project", sets="cluster.project", metavar="ID", help="The cluster's project.")
     zone: str | None = option("--zone", sets="cluster.zone", metavar="ZONE", help="The cluster's zone or region.")
     quiet: bool = option("--quiet/--no-quiet", hidden=True)
-    # These two turn off steps of xpk's that are not taken here.
+    # These turn off steps of xpk's that are not taken here.
+    no_sandbox_kubeconfig: bool = option("--no-sandbox-kubeconfig", is_flag=True, hidden=True)
+    dependency_auto_download: bool = option("--dependency-auto-download/--no-dependency-auto-download", hidden=True)
     project_number: str | None = option("--project-number", hidden=True)
     skip_validation: bool = option("--skip-validation/--no-skip-validation", hidden=True)
 
@@ -109,7 +111,7 @@ class CreateFlags(Options):
         sets="source",
         type=PATH,
         metavar="DIR",
-        help="Sent as `source`, with no image build.  [default: .]",
+        help="Laid over the image's /app, with no image build.  [default: .]",
     )
     pull_secret: str | None = option("--docker-image-pull-secret", metavar="NAME")
     priority: str | None = option("--priority", sets="cluster.priority", metavar="CLASS", help="[default: medium]")
@@ -117,6 +119,8 @@ class CreateFlags(Options):
     restart_on_exit_codes: str | None = option(
         "--restart-on-exit-codes", metavar="LIST", help="Restart only on these, 42 and 127 to 255."
     )
+    # Old versions of xpk needed this flag for what always happens here.
+    restart_on_user_code_failure: bool = option("--restart-on-user-code-failure", is_flag=True, hidden=True)
     ttl_s: int = option(
         "--ttl-seconds-after-finished", type=click.IntRange(0, 2**31 - 1), default=43200, show_default=True
     )

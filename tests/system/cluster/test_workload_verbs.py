@@ -101,8 +101,8 @@ def test_deleted_is_not_succeeded(cli, cluster, create, where, namespace):
 def test_the_script_folder_reaches_the_base_image(cli, create, where, tmp_path):
     (tmp_path / "code").mkdir()
     (tmp_path / "code" / "note").write_text("from my folder\n")
-    create("layered", "cat note", "--script-dir=code", image="--base-docker-image")
-    assert cli("workload", "logs", "layered", *where, "-f").stdout == "from my folder\n"
+    create("layered", "pwd; cat /app/note", "--script-dir=code", image="--base-docker-image")
+    assert cli("workload", "logs", "layered", *where, "-f").stdout == "/app\nfrom my folder\n"
 
 
 def test_xpks_storage_is_mounted(cli, cluster, create, where, namespace):
