@@ -191,16 +191,17 @@ def _check_recipients(plan: Plan, options: LaunchOptions, progress: Progress) ->
 
 
 def _with_xpk_storage(plan: Plan, request: Request, options: LaunchOptions, progress: Progress) -> Plan:
-    if options.xpk_storage is None:
+    if options.xpk_storage is None and plan.recipe.xpk_storage is None:
         return plan
+    wanted = [*(options.xpk_storage or ()), *(plan.recipe.xpk_storage or ())]
     cluster = plan.variants[0].settings.cluster
     if options.dry_run or not cluster.is_named:
-        if names := ", ".join(options.xpk_storage):
+        if names := ", ".join(wanted):
             progress.warn(f"only the cluster knows the storage {names}, so its mounts are not shown here.")
         return plan
     from benchmarks.runs.xpk_storage import mounts_layer
 
-    mounts = mounts_layer(cluster, options.xpk_storage, progress)
+    mounts = mounts_layer(cluster, wanted, progress)
     if mounts is None:
         return plan
     return make_plan(replace(request, overrides=[*request.overrides, mounts]))
