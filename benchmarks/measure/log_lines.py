@@ -118,12 +118,16 @@ class StepReader:
         return max(at - previous_at, 0) / (step - previous_step)
 
 
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
 def without_terminal_codes(lines: Sequence[str], times: Sequence[float]) -> tuple[list[str], list[float]]:
     """Remove colours, and split lines at carriage returns. Return the new lines, and a time for each."""
     plain_lines: list[str] = []
     plain_times: list[float] = []
     for line, at in zip(lines, times, strict=True):
-        for piece in _COLOUR.sub("", line).split("\r"):
+        for piece in without_colours(line).split("\r"):
             plain_lines.append(piece)
             plain_times.append(at)
     return plain_lines, plain_times

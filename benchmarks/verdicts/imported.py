@@ -53,7 +53,7 @@ def _other_tokens(side: VariantTrials) -> Iterator[str]:
         if tokens and abs(tokens / wanted - 1) > _SAME_TOKENS + rounding:
             counts.append(tokens)
     if counts:
-        per_device = float(f"{median(counts) / variant.devices:.4g}")
+        per_device = median(counts) / variant.devices
         yield (
             f"a device has about {per_device:,.0f} tokens in a step in the log and {wanted / variant.devices:,.0f} in "
             "the recipe"

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from benchmarks.spec.keys.metrics import without_label
 from benchmarks.store.records import Summary
+from benchmarks.verdicts.imported import is_imported
 from benchmarks.verdicts.sides import VariantTrials
 
 ReadSide = Callable[[str, str], VariantTrials]
@@ -26,6 +27,7 @@ _NOT_FIGURES: dict[str, Any] = {
     "nodes": True,
     "images": True,
     "versions": True,
+    "imported_from": True,
     "earlier_tries": True,
     "evidence": {"loss_curve"},
 }
@@ -42,6 +44,7 @@ class Point:
     nodes: int
     """A hash of the names of the nodes that its trials ran on."""
     accepted: bool
+    is_imported: bool
     has_loss_curve: bool
     units: tuple[tuple[str, str], ...]
     """The name and the unit of each metric that the recipe defined."""
@@ -61,6 +64,7 @@ class Point:
             chips=variant.chips,
             nodes=hash(frozenset(node for trial in succeeded for node in trial.nodes)),
             accepted=accepted,
+            is_imported=is_imported(side),
             has_loss_curve=any(trial.evidence and trial.evidence.loss_curve.points for trial in succeeded),
             units=tuple((name, metric.unit) for name, metric in variant.settings.metrics.items()),
             packed_figures=zlib.compress(figures),

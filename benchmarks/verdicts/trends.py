@@ -107,6 +107,12 @@ class Trend:
         if self._loss_change and not self._loss_change.is_fault:
             yield self._loss_change.sentence
         yield from self._flop_count_notes()
+        imported = sum(point.is_imported for point in self.points)
+        if imported:
+            yield (
+                f"{self.variant.name} was imported from logs in {imported:,} of its {counted(len(self.points), 'run')}. "
+                "Those trials were not interleaved, and may have run on other machines."
+            )
 
     def _cost_regressions(self) -> list[str]:
         """Return a sentence on the cost if that regressed, and one on each label that regressed further."""

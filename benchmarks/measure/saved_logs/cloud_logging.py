@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from benchmarks.measure.saved_logs.entries import Entry, Origin, workload_of_pod
+from benchmarks.measure.log_lines import without_colours
+from benchmarks.measure.saved_logs.entries import REPLICATED_JOB, Entry, Origin, workload_of_pod
 from benchmarks.measure.saved_logs.times import time_of
 
 _KEYS_OF_AN_ENTRY = {"textPayload", "jsonPayload", "protoPayload", "insertId", "logName"}
@@ -71,7 +72,7 @@ class CloudEntries:
         workload = labels.get("jobset") or _workload_of_job(labels.get("job", "")) or workload_of_pod(pod)
         origin = Origin(workload, pod or labels.get("machine", ""), labels.get("container", ""), is_unordered=True)
         # An entry may hold a whole traceback.
-        for number, line in enumerate(text.splitlines()):
+        for number, line in enumerate(without_colours(text).splitlines()):
             yield Entry(origin, line, at, f"{labels.get('id', '')}/{number}")
 
 
@@ -96,7 +97,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 def _workload_of_job(job: str) -> str:
     """A JobSet has a Job for each slice, and they are one workload."""
-    return re.sub(r"-(slice-job|slice|pathways-head)-\d+$", "", job)
+    return re.sub(rf"{REPLICATED_JOB}-\d+$", "", job)
 
 
 def _known_fields(value: Mapping[str, Any], path: str) -> Iterator[tuple[str, str]]:

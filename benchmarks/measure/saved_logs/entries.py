@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 # A JobSet's pod is NAME-JOB-INDEX-RANDOM, an indexed Job's is NAME-INDEX-RANDOM, and any other Job's is NAME-RANDOM.
 _END_OF_A_PODS_NAME = re.compile(r"-\d+-\d+(-\w+)?$|-\d+(-\w{5})?$|-\w{5}$")
-_REPLICATED_JOB = re.compile(r"-(slice-job|slice|pathways-head)$")
+REPLICATED_JOB = r"-(slice-job|slice|pathways-head)"
+"""xpk and slicebench name a JobSet's Jobs with these words."""
 
 
 class Origin(NamedTuple):
@@ -29,4 +30,4 @@ class Entry(NamedTuple):
 
 def workload_of_pod(pod: str) -> str:
     """Return the likely name of a pod's workload."""
-    return _REPLICATED_JOB.sub("", _END_OF_A_PODS_NAME.sub("", pod))
+    return re.sub(f"{REPLICATED_JOB}$", "", _END_OF_A_PODS_NAME.sub("", pod))

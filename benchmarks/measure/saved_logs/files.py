@@ -16,7 +16,7 @@ from typing import Any
 
 from benchmarks.errors import InputError
 from benchmarks.listener import Listener
-from benchmarks.measure.log_lines import without_terminal_codes
+from benchmarks.measure.log_lines import without_colours
 from benchmarks.measure.saved_logs import cloud_logging
 from benchmarks.measure.saved_logs.entries import Entry, Origin, workload_of_pod
 from benchmarks.measure.saved_logs.times import ISO_TIME, time_of
@@ -50,16 +50,15 @@ class SavedFile:
     def entries(self) -> Iterator[Entry]:
         """Yield the file's entries in the file's order. Raises InputError if it cannot be read."""
         try:
-            for entry in self._entries_of(self._lines()):
-                yield from _without_terminal_codes(entry)
+            yield from self._entries_of(map(without_colours, self._lines()))
         except OSError as error:
             raise InputError(f"Cannot read {self._path}: {error.strerror or error}.") from None
         except (zlib.error, csv.Error, RecursionError) as error:
             raise InputError(f"{self._path} is damaged: {error}. Save or download it again.") from None
         if self._cloud.unreadable_time:
             self._listener.warn(
-                f"{self._path} has the timestamp {self._cloud.unreadable_time[:40]!r}, which is not a whole date or can "
-                "be read in two ways. Its timestamps are not used. Import the file as it was downloaded."
+                f"{self._path} has the timestamp {self._cloud.unreadable_time[:40]!r}, which is not a whole date or "
+                "can be read in two ways. Its timestamps are not used. Import the file as it was downloaded."
             )
 
     def _lines(self) -> Iterator[str]:
@@ -113,7 +112,7 @@ class SavedFile:
             text = text[position:]
             if len(text) > _LARGEST_JSON_VALUE:
                 break
-        if not text:
+        if "{" not in text:
             return
         if len(text) > _LARGEST_JSON_VALUE or re.search(r'\}\s*,?\s*\{\s*"', text):
             raise InputError(
@@ -133,7 +132,8 @@ class SavedFile:
         line = self._trainer.line_of_record(value)
         if line is None:
             return None
-        return [Entry(Origin(workload=str(value.get("run_name") or ""), is_metrics_file=True), line)]
+        run_name = str(value.get("run_name") or "").strip()
+        return [Entry(Origin(workload=run_name, is_metrics_file=True), line)]
 
     def _of_lines(self, lines: Iterable[str]) -> Iterator[Entry]:
         """Yield the entries of a plain log, of kubectl's output, or of JSON with one value on each line."""
@@ -158,11 +158,11 @@ class SavedFile:
             at = time_of(prefixes["stamp"]) if prefixes["stamp"] else None
             yield Entry(origin, line[prefixes.end() :], at)
         if damaged:
-            self._listener.warn(f"{self._path}: {counted(damaged, 'line')} of JSON could not be read, and is left out.")
+            self._listener.warn(f"{self._path}: {counted(damaged, 'line')} of JSON could not be read.")
 
     def _of_json_line(self, line: str) -> list[Entry] | None:
         try:
-            return self._of_value(json.loads(line))
+            return self._of_value(json.loads(line.rstrip().removesuffix(",")))
         except ValueError:
             return None
 
@@ -198,11 +198,3 @@ def _shape(line: str) -> str:
     prefixes = _KUBECTL_PREFIXES.match(line)
     assert prefixes
     return re.sub(r"\d+", "0", line[prefixes.end() :].rstrip())
-
-
-def _without_terminal_codes(entry: Entry) -> Iterator[Entry]:
-    if "\x1b" not in entry.text:
-        yield entry
-        return
-    for line in without_terminal_codes([entry.text], [0])[0]:
-        yield entry._replace(text=line)

@@ -187,9 +187,11 @@ class Cutter:
         return any(line.startswith("XPK Start: ") for line in lines)
 
     def _trains_anew(self, piece: Piece, step: int, loss: float | None) -> bool:
-        """Return whether a finished training is followed by another. A new epoch would go on from the latest loss."""
+        """Return whether another process's steps begin here. A new epoch would go on from the latest loss."""
         if step != piece.step[0] or len(piece.step) < 2 or loss is None:
             return False
+        if loss == piece.loss[0] != piece.loss[-1]:
+            return True
         return math.isclose(loss, piece.loss[0], rel_tol=_SAME_LOSS) and piece.is_complete(self._variant)
 
     def _do_steps_fall(self, stream: Stream) -> bool:

@@ -48,21 +48,24 @@ def likeness(one: Piece, other: Piece) -> Likeness | None:
     if are_apart or not have_same_losses:
         return None
     if is_one_file:
-        # Without --prefix, kubectl prints one pod's log after another's. A restart prints the first steps again too.
-        return "host" if abs(one.step[-1] - other.step[-1]) <= 1 and one.step[0] == other.step[0] else None
+        # Without --prefix, kubectl prints one pod's log after another's.
+        return "host" if offsets or not _may_be_a_restart(one, other) else None
     if not gaps_s:
         return "host" if offsets else None
     # Times that are equal to the last digit were rounded, and do not show that the steps were made together.
     are_simultaneous = bool(offsets) and offsets[0] != 0
-    mean_s = statistics.fmean(one.seconds[row] for row, _ in rows)
-    return "host" if _keep_in_step(gaps_s[_UNEVEN_FIRST_STEPS:], mean_s, are_simultaneous) else None
+    step_s = statistics.median(one.seconds[row] for row, _ in rows)
+    return "host" if _keep_in_step(gaps_s[_UNEVEN_FIRST_STEPS:], step_s, are_simultaneous) else None
 
 
 def have_other_names(one: Piece, other: Piece) -> bool:
-    for ours, theirs in ((one.cluster_workload, other.cluster_workload), (one.run_name, other.run_name)):
-        if ours and theirs and ours != theirs:
-            return True
-    return False
+    if not (one.cluster_workload and other.cluster_workload):
+        return bool(one.run_name and other.run_name) and one.run_name != other.run_name
+    shorter, longer = sorted([one.cluster_workload, other.cluster_workload], key=len)
+    if one.stream.file == other.stream.file:
+        return shorter != longer
+    # A name that was taken from a pod's may have more at its end than the one in the pod's label.
+    return not f"{longer}-".startswith(f"{shorter}-")
 
 
 def _are_pods_of_one_attempt(one: Piece, other: Piece) -> bool:
@@ -74,6 +77,13 @@ def _are_pods_of_one_attempt(one: Piece, other: Piece) -> bool:
     return not went_on_from_the_other
 
 
+def _may_be_a_restart(one: Piece, other: Piece) -> bool:
+    """A restart prints its start-up again, and does not make the very steps that the start before it made."""
+    later = max(one, other, key=lambda piece: piece.start)
+    have_same_steps = one.step[0] == other.step[0] and abs(one.step[-1] - other.step[-1]) <= 1
+    return later.has_start_up and not have_same_steps
+
+
 def _do_times_overlap(one: Piece, other: Piece) -> bool | None:
     """Return None if the times are not known."""
     if not (one.began and one.ended and other.began and other.ended):
@@ -81,7 +91,7 @@ def _do_times_overlap(one: Piece, other: Piece) -> bool | None:
     return max(one.began, other.began) <= min(one.ended, other.ended) + _CLOCKS_DIFFER_BY_S
 
 
-def _keep_in_step(gaps_s: Sequence[float], mean_step_s: float, are_simultaneous: bool) -> bool:
+def _keep_in_step(gaps_s: Sequence[float], step_s: float, are_simultaneous: bool) -> bool:
     """Hosts wait for each other in every step, so the gaps between their seconds never add up. Those of runs do."""
     if len(gaps_s) < _FEWEST_STEPS_COMPARED:
         return are_simultaneous
@@ -89,9 +99,11 @@ def _keep_in_step(gaps_s: Sequence[float], mean_step_s: float, are_simultaneous:
     lead_s = abs(sum(gaps_s)) - 2 * _ROUNDING * root
     usual_gap_s = statistics.median(map(abs, gaps_s))
     if are_simultaneous:
-        is_near = usual_gap_s <= max(_SAME_PACE * mean_step_s, 10 * _HOSTS_DIFFER_BY_S)
+        is_near = usual_gap_s <= max(_SAME_PACE * step_s, 10 * _HOSTS_DIFFER_BY_S)
         return is_near and lead_s <= 3 * statistics.stdev(gaps_s) * root
-    return usual_gap_s <= _HOSTS_DIFFER_BY_S and lead_s <= max(map(abs, gaps_s))
+    # Steps of a few milliseconds are this near to each other in any two runs.
+    is_near = usual_gap_s <= min(_SAME_PACE * step_s, _HOSTS_DIFFER_BY_S)
+    return is_near and lead_s <= max(map(abs, gaps_s))
 
 
 def _shared_rows(one: Piece, other: Piece) -> list[tuple[int, int]]:

@@ -16,7 +16,7 @@ class Line(NamedTuple):
     """The time that kubectl or Cloud Logging put beside it."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Stream:
     """The lines that one file has from one container."""
 

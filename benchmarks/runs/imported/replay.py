@@ -15,12 +15,13 @@ from benchmarks.planning.trials import Trial
 from benchmarks.runs.imported.disagreements import differing_params
 from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.secrets_in_text import secrets_in
-from benchmarks.store.records import Decision, Mark, MarkKind, Summary
+from benchmarks.store.records import Decision, Intent, Mark, MarkKind, Summary
 from benchmarks.store.runs import StoredRun
 from runner.events import LEAD, STILL_RUNNING, Ended, Exited, Interrupted, Output, Started
 from runner.workload import Workload
 
 _BATCHES_IN_A_CHUNK = 10
+_LINES_SEARCHED_FOR_SECRETS = 5000
 _STATUSES_OF_NO_FAILURE = (0, 128 + signal.SIGINT, 128 + signal.SIGTERM)
 """People often stop a benchmark once they have seen enough steps."""
 
@@ -33,7 +34,6 @@ class Replay:
         self._spool = spool
         self._variant = found.variant
         self._finder = StepFinder(found.variant)
-        self._name = found.workload
         parts = [piece for attempt in found.attempts for piece, _ in attempt.parts()]
         self._has_clock = all(piece.has_clock for piece in parts) or (
             is_timed_by_lines(found.variant) and all(piece.has_times for piece in parts)
@@ -45,12 +45,18 @@ class Replay:
 
         for piece in parts:
             self._learn_secrets(piece, secrets)
-        trial = Trial(found.variant, round_number)
+        self._name = secrets.masked(found.workload)
+        self._trial = Trial(found.variant, round_number)
+        self._stored = run.trial(self._trial.id)
         workload = Workload(self._name, found.variant.accelerator, {})
-        self._recorder = Recorder(trial, workload, run.trial(trial.id), secrets)
+        self._recorder = Recorder(self._trial, workload, self._stored, secrets)
 
     def store(self) -> Summary:
         """Store the trial's chunks and its summary, and return the summary."""
+        self._stored.record(
+            Intent(variant=self._variant.name, round=self._trial.round, retry=0, workload=self._name, at=self._now)
+        )
+        self._stored.mark_released()  # No back end has its workload.
         for file in self._found.files:
             self._mark("imported", str(file).encode(errors="replace").decode())
         for phrase in differing_params(self._found):
@@ -136,11 +142,11 @@ class Replay:
 
     def _learn_secrets(self, piece: Piece, secrets: Secrets) -> None:
         """A script that ran elsewhere may have printed secrets that neither the recipe nor our environment has."""
-        stop = piece.position[0] if piece.position else piece.stop
-        for batch in batches(islice(self._spool.lines(piece.stream), piece.start, stop)):
-            for line in batch:
-                for start, end, name in secrets_in(line.text):
-                    secrets.learn({name: line.text[start:end]})
+        start_up_stop = piece.position[0] if piece.position else piece.stop
+        stop = min(start_up_stop, piece.start + _LINES_SEARCHED_FOR_SECRETS)
+        for line in islice(self._spool.lines(piece.stream), piece.start, stop):
+            for start, end, name in secrets_in(line.text):
+                secrets.learn({name: line.text[start:end]})
 
     def _mark(self, kind: MarkKind, message: str = "") -> None:
         self._recorder.note(Mark(self._now, 0, kind, message))

@@ -17,7 +17,7 @@ from benchmarks.planning.request import Request
 from benchmarks.runs.imported.choice import Given, choices
 from benchmarks.runs.imported.finding import Finder
 from benchmarks.runs.imported.replay import Replay
-from benchmarks.runs.read import store_conclusion
+from benchmarks.runs.read import RunState, store_conclusion
 from benchmarks.runs.start import id_with_stem, new_record
 from benchmarks.spec.variant import Variant
 from benchmarks.store.deletion import Deletion, hide_run, remove_remains
@@ -82,11 +82,17 @@ def _logs_date(found: Found) -> float | None:
     return min((trial.began for trials in found.values() for trial in trials if trial.began), default=None)
 
 
+def _date_of_old_files(found: Found) -> float | None:
+    """Return when the files were last changed. If that was today, it is most likely only when they were copied."""
+    changed = max(file.stat().st_mtime for trials in found.values() for trial in trials for file in trial.files)
+    return changed if 0 < changed < time.time() - DAY_S else None
+
+
 def _record(plan: Plan, found: Found, date: float | None, run_id: str | None, store: Store) -> RunRecord:
     variants = [_with_imported_baseline(variant, found) for variant in plan.variants if variant.name in found]
     counts = {name: len(trials) for name, trials in found.items()}
     content = _digest_of(plan, variants, found, date)
-    date = date or _logs_date(found)
+    date = date or _logs_date(found) or _date_of_old_files(found)
     if run_id is None:
         # The id follows from what is imported, so that a second import of it does not count twice in a history.
         day = datetime.fromtimestamp(date, UTC).strftime("%Y%m%d-%H%M%S") if date else "imported"
@@ -121,6 +127,11 @@ def _imported_before(store: Store, record: RunRecord, listener: Listener) -> Sto
             f"The run {record.id} exists, and was not imported from these logs with this recipe. Choose another "
             f"--run-id, or remove it first: slicebench delete {run.as_arguments}"
         )
+    if not RunState(run).is_finished:
+        raise InputError(
+            f"The import of the run {record.id} is under way, or was killed. If it was killed, remove what is left "
+            f"and import again: slicebench cancel {run.as_arguments} && slicebench delete {run.as_arguments}"
+        )
     listener.note(f"these logs were imported before, as the run {record.id}. Nothing new is stored.")
     return run
 
@@ -148,8 +159,15 @@ def _describe(plan: Plan, found: Found, date: float | None, listener: Listener) 
     left_out = [variant.name for variant in plan.variants if variant.name not in found]
     if left_out:
         listener.note(f"the run leaves out {counted(len(left_out), 'variant')} with no file: {first_few(left_out)}.")
+    if date is None:
+        _tell_of_date(found, listener)
+
+
+def _tell_of_date(found: Found, listener: Listener) -> None:
     logs_date = _logs_date(found)
-    if not date and (logs_date is None or logs_date > time.time() + DAY_S):
+    if logs_date is None and _date_of_old_files(found):
+        listener.note("the logs have no date, so the run has that of its files. --date gives another.")
+    elif logs_date is None or logs_date > time.time() + DAY_S:
         problem = "have no date" if logs_date is None else "are dated in the future"
         listener.warn(
             f"the logs {problem}, so the run is dated now, and `history --gate` takes it for the latest. For an "
