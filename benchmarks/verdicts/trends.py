@@ -109,9 +109,10 @@ class Trend:
         yield from self._flop_count_notes()
         imported = sum(point.is_imported for point in self.points)
         if imported:
+            runs = counted(len(self.points), "run")
             yield (
-                f"{self.variant.name} was imported from logs in {imported:,} of its {counted(len(self.points), 'run')}. "
-                "Those trials were not interleaved, and may have run on other machines."
+                f"{self.variant.name} was imported from logs in {imported:,} of its {runs}. Those trials were not "
+                "interleaved, and may have run on other machines."
             )
 
     def _cost_regressions(self) -> list[str]:
