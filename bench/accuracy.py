@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 
-from bench.calibration import FAMILIES, held_out_errors
+from bench.calibration import FAMILIES, calibrate, error_of, held_out_errors, newer_errors
 from bench.published_runs import PublishedRun, published_runs
 from benchmarks.cost_model.efficiencies import Efficiencies, efficiencies_of, error_band_of, is_calibrated
 from benchmarks.cost_model.training_estimate import estimate
@@ -26,12 +26,18 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(lines)
 
 
+def _rounded(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def _error(run: PublishedRun) -> float:
     return estimate(run.training).step_time_s / run.step_time_s - 1
 
 
 def _groups(runs: Sequence[PublishedRun]) -> dict[str, list[PublishedRun]]:
     groups = {"**all**": list(runs)}
+    groups["older"] = [run for run in runs if not run.is_newer]
+    groups["newer"] = [run for run in runs if run.is_newer]
     for family, chips in FAMILIES.items():
         groups[family] = [run for run in runs if run.training.chip.name in chips]
     groups["all GPUs"] = [run for run in runs if run.training.chip.platform == "gpu"]
@@ -52,12 +58,22 @@ def accuracy_table(runs: Sequence[PublishedRun], held_out: dict[str, float]) -> 
     return _table(("Runs", "Count", "Left out", "Calibrated on them"), rows)
 
 
+def newer_table(runs: Sequence[PublishedRun], alone: dict[str, float]) -> str:
+    """Return a table of each newer run's error when it is left out of the calibration, and when all of them are."""
+    from_older = calibrate([run for run in runs if not run.is_newer])
+    together = {run.id: error_of(run, from_older) for run in runs if run.is_newer}
+    rows = [[name, f"{alone[name]:+.1%}", f"{together[name]:+.1%}"] for name in alone]
+    means = [statistics.fmean(map(abs, errors.values())) for errors in (alone, together)]
+    rows.append(["**mean absolute error**", *(f"{mean:.1%}" for mean in means)])
+    return _table(("Run", "This run left out", "All newer runs left out"), rows)
+
+
 def constants_table() -> str:
     """Return a table of the calibrated constants, with a column for each family of chips."""
     by_family = [efficiencies_of(CHIPS[chips[0]]) for chips in FAMILIES.values()]
     rows = []
     for constant in fields(Efficiencies):
-        values = [f"{getattr(efficiencies, constant.name):.3g}" for efficiencies in by_family]
+        values = [_rounded(getattr(efficiencies, constant.name)) for efficiencies in by_family]
         rows.append([f"`{constant.name}`", *values])
     return _table(("Constant", *FAMILIES), rows)
 
@@ -84,7 +100,8 @@ def main() -> None:
     list_runs = parser.parse_args().runs
     runs = published_runs()
     held_out = held_out_errors(runs)
-    print(accuracy_table(runs, held_out), bands_table(), constants_table(), sep="\n\n")
+    newer = newer_table(runs, newer_errors(runs))
+    print(accuracy_table(runs, held_out), newer, bands_table(), constants_table(), sep="\n\n")
     if list_runs:
         print(f"\n{runs_table(runs, held_out)}")
 

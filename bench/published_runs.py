@@ -18,6 +18,8 @@ class PublishedRun:
     step_time_s: float
     fully_described: bool
     """The source gives the microbatch and the recomputation, so neither was guessed."""
+    is_newer: bool
+    """The run is one of those with newer chips, formats and lengths, whose error is also reported apart."""
 
 
 def published_runs() -> list[PublishedRun]:
@@ -26,5 +28,7 @@ def published_runs() -> list[PublishedRun]:
     runs = []
     for row, cells in zip(read_table(text), csv.DictReader(text.splitlines()), strict=True):
         fully_described = bool(cells["microbatch"] and cells["remat"])
-        runs.append(PublishedRun(row.id, cells["framework"], row.training, float(cells["measured_s"]), fully_described))
+        step_time_s = float(cells["measured_s"])
+        is_newer = cells["set"] == "newer"
+        runs.append(PublishedRun(row.id, cells["framework"], row.training, step_time_s, fully_described, is_newer))
     return runs

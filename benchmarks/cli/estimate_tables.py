@@ -32,7 +32,7 @@ def print_estimates(rows: Sequence[Estimated], notes: Sequence[str] = (), first_
     for title, columns in tables.items():
         _print_rows(title, first_header, columns, rows)
     print_lines(f"Note: {note}" for note in (*notes, *_notes_of_rows(rows)))
-    print_lines(["These are estimates, not measurements. The range holds about four published runs in five."])
+    print_lines(["These are estimates, not measurements. The range holds most published runs."])
 
 
 def print_ranking(name: str, rows: Sequence[Estimated]) -> None:

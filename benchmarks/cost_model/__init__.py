@@ -1,6 +1,7 @@
 """Estimate the step time, memory and cost of a training on paper. docs/estimates.md describes the model."""
 
-from benchmarks.cost_model.architecture import Architecture, LatentAttention
+from benchmarks.cost_model.architecture import Architecture
+from benchmarks.cost_model.attention import LatentAttention
 from benchmarks.cost_model.efficiencies import IDEAL, Efficiencies, efficiencies_of
 from benchmarks.cost_model.errors import EstimateError
 from benchmarks.cost_model.hardware import find_chip

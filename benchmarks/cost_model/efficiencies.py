@@ -11,20 +11,27 @@ from benchmarks.cost_model.errors import EstimateError
 from runner.hardware.chips import Chip
 
 CALIBRATED = Path(__file__).with_name("calibrated.json")
+COUNTS = ("half_rate_depth", "rail_hosts")
+"""These constants are not fractions."""
+_MAY_BE_ZERO = ("half_rate_depth", "fusion", "low_precision", "activation_overlap", "weight_overlap")
 
 
 @dataclass(frozen=True)
 class Efficiencies:
-    """Each field but `rail_hosts` is a fraction from 0 to 1. The defaults describe the ideal machine."""
+    """Each field that is not in COUNTS is a fraction from 0 to 1. The defaults describe the ideal machine."""
 
     matmul: float = 1.0
-    """The fraction of peak FLOP/s that large matrix products sustain."""
+    """The fraction of peak FLOP/s that the largest matrix products sustain."""
+    half_rate_depth: float = 0.0
+    """A product whose sums have this many terms runs at half that rate. Its start and end do not shrink with it."""
     attention: float = 1.0
-    """The fraction of the matmul rate that attention reaches. The softmax and narrow heads slow it down."""
+    """The fraction of the matmul rate that attention reaches with heads 128 wide. The softmax takes the rest."""
     experts: float = 1.0
-    """The fraction of the matmul rate that routed experts reach, with their dispatch and uneven loads."""
+    """The fraction of the matmul rate that the products of routed experts reach."""
+    sorting: float = 1.0
+    """The fraction of peak memory bandwidth that is reached when tokens are moved row by row, to experts and back."""
     low_precision: float = 1.0
-    """The fraction of the extra rate of fp8 or int8 that is left after scaling and casts."""
+    """The fraction of the extra rate of fp8 or int8 that products reach, with their scaling."""
     hbm: float = 1.0
     """The fraction of peak memory bandwidth that is reached."""
     fusion: float = 1.0
@@ -45,8 +52,8 @@ class Efficiencies:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            highest = math.inf if field.name == "rail_hosts" else 1
-            may_be_zero = field.name in ("fusion", "low_precision", "activation_overlap", "weight_overlap")
+            highest = math.inf if field.name in COUNTS else 1
+            may_be_zero = field.name in _MAY_BE_ZERO
             is_in_range = isinstance(value, int | float) and 0 <= value <= highest
             if not is_in_range or (value == 0 and not may_be_zero):
                 raise EstimateError(f"the {field.name} efficiency is {value!r}; give a number in (0, {highest}]")

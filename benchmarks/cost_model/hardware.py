@@ -1,6 +1,8 @@
-"""Find a chip by any of its usual spellings, and give its peak rate for a precision."""
+"""Find a chip by any of its usual spellings, and give its peak rate for a precision and its kernels' tiles."""
 
+import math
 import re
+from typing import NamedTuple
 
 from benchmarks.cost_model.errors import EstimateError, unknown
 from runner.hardware.chips import CHIPS, Chip
@@ -29,6 +31,32 @@ def peak_tflops(chip: Chip, precision: str) -> float:
     if peak is None:
         raise EstimateError(f"{chip.name} has no published {precision} rate; use bf16")
     return peak
+
+
+class Tiles(NamedTuple):
+    """Kernels compute whole tiles of these sizes, however little of one they need."""
+
+    matrix_unit: int
+    attention: int
+    """The side of a block of attention's scores."""
+    local_attention: int
+    expert_rows: int
+
+    def padded(self, width: float) -> int:
+        """Return `width`, rounded up to whole matrix units."""
+        return math.ceil(width / self.matrix_unit) * self.matrix_unit
+
+
+def tiles_of(chip: Chip) -> Tiles:
+    """Return the tiles that tuned kernels use on this chip."""
+    unit = chip.matrix_unit or 1
+    if chip.platform == "gpu":
+        return Tiles(unit, attention=128, local_attention=128, expert_rows=128)
+    if chip.platform == "neuron":
+        return Tiles(unit, attention=512, local_attention=512, expert_rows=512)
+    # MaxText's tuned configs have blocks of about eight matrix units, and smaller ones under a window. Its default
+    # for the experts' rows is 512.
+    return Tiles(unit, attention=8 * max(128, unit), local_attention=1024, expert_rows=512)
 
 
 def _spelling(name: str) -> str:

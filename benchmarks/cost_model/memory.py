@@ -61,9 +61,9 @@ def memory_of(training: Training) -> Memory:
             gathered_at_once = share.total if layout.pipeline > 1 else share.per_layer
             gathered += 2 * width * gathered_at_once
 
-    tokens = layout.microbatch * training.seq_len / layout.context
+    tokens = training.microbatch_tokens
     tensors = tensors_of(training)
-    bytes_per_saved_element = _microbatches_in_flight(training) * training.layers_per_stage * tokens * width
+    bytes_per_saved_element = _microbatches_in_flight(training) * training.layers_per_chip * tokens * width
     activations = bytes_per_saved_element * tensors.kept
     backward = (tensors.recomputed + tensors.offloaded) * tokens * width
     logits = _logit_bytes(training, tokens)
@@ -94,4 +94,5 @@ def _logit_bytes(training: Training, tokens: float) -> float:
     # XLA folds a 16-bit softmax into the products beside it. Otherwise a float32 copy lives beside the logits.
     is_folded = width == 2 and training.chip.platform != "gpu"
     bytes_per_logit = width if is_folded else width + 4
-    return tokens * training.architecture.vocab / (training.layout.tensor * training.vocab_tiles) * bytes_per_logit
+    logits = tokens * training.architecture.vocab * (1 + training.architecture.prediction_layers)
+    return logits / (training.layout.tensor * training.vocab_tiles) * bytes_per_logit

@@ -66,3 +66,16 @@ LADDER = tuple(
         "full",
     )
 )
+
+
+def choices_for_a_blank(platform: str) -> list[Remat]:
+    """Return the policies that a tuned run may have, from least recomputation to most.
+
+    These are the LADDER and what people add to it by naming tensors: attention's output, which is dear to compute
+    again and small to keep, and on a TPU the layers' inputs on the host when nothing else fits.
+    """
+    choices = list(LADDER)
+    choices.insert(choices.index(REMATS["save_qkv_proj"]), Remat("save_qkv_context", QKV | {"context"}))
+    if platform == "tpu":
+        choices.append(Remat("offload_input", offloaded=frozenset({"input"})))
+    return choices

@@ -1,5 +1,6 @@
 """Complete a training that is only partly known. Divisibility and memory decide each choice, and speed never does."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,8 +9,8 @@ from benchmarks.cost_model.architecture import Architecture
 from benchmarks.cost_model.errors import AxisError, EstimateError, require_count, require_counts, unknown
 from benchmarks.cost_model.memory import memory_of
 from benchmarks.cost_model.notes import Choice, Note
-from benchmarks.cost_model.remat import LADDER, Remat
-from benchmarks.cost_model.training import AXES, Layout, Numerics, Training, divisors, pipeline_slots
+from benchmarks.cost_model.remat import Remat, choices_for_a_blank
+from benchmarks.cost_model.training import AXES, Dispatch, Layout, Numerics, Training, divisors, pipeline_slots
 from runner.hardware.chips import Chip
 
 # A microbatch of this many tokens keeps the matrix units busy. A larger one only widens a pipeline's bubble.
@@ -44,6 +45,9 @@ class Sketch:
     capacity_factor: float = 1.0
     offload_optimizer: bool = False
     offload_weights: bool = False
+    dispatch: Dispatch = "sorted"
+    may_narrow_gradients: bool = False
+    """If true and `remat` is None, gradients are kept in bf16 where that spares some recomputation."""
 
     def __post_init__(self) -> None:
         require_counts(self, ("chips", "global_batch", "seq_len", "slices"))
@@ -87,17 +91,20 @@ def _tensor_degrees(sketch: Sketch) -> list[int]:
 
 def _candidates(sketch: Sketch, tensor: int) -> Iterator[Training]:
     """Yield the trainings with this tensor degree, the most preferred first."""
-    remats = [sketch.remat] if sketch.remat else LADDER
+    remats = [sketch.remat] if sketch.remat else choices_for_a_blank(sketch.chip.platform)
+    formats = [sketch.numerics]
+    if sketch.may_narrow_gradients and sketch.remat is None:
+        formats.append(replace(sketch.numerics, gradients="bf16"))
     for layout in _with_experts(sketch, _layout(sketch, tensor)):
         sequences = max(1, sketch.global_batch // layout.replicas)
         for microbatch in _microbatch_sizes(sketch, layout, sequences):
-            for remat in remats:
+            for remat, numerics in itertools.product(remats, formats):
                 for virtual_stages in _virtual_stages(sketch, layout, sequences // microbatch):
                     schedule = replace(layout, microbatch=microbatch, virtual_stages=virtual_stages)
-                    yield _training(sketch, schedule, remat)
+                    yield _training(sketch, schedule, remat, numerics)
 
 
-def _training(sketch: Sketch, layout: Layout, remat: Remat) -> Training:
+def _training(sketch: Sketch, layout: Layout, remat: Remat, numerics: Numerics) -> Training:
     return Training(
         sketch.architecture,
         sketch.chip,
@@ -105,11 +112,12 @@ def _training(sketch: Sketch, layout: Layout, remat: Remat) -> Training:
         sketch.global_batch,
         sketch.seq_len,
         remat,
-        sketch.numerics,
+        numerics,
         sketch.flash_attention,
         sketch.capacity_factor,
         sketch.offload_optimizer,
         sketch.offload_weights,
+        dispatch=sketch.dispatch,
     )
 
 
@@ -213,6 +221,8 @@ def _with_notes(sketch: Sketch, training: Training) -> Training:
             notes.append(Choice(name, str(int(getattr(training.layout, name)))))
     if sketch.remat is None:
         notes.append(Choice("remat", training.remat.name))
+    if training.numerics != sketch.numerics:
+        notes.append(Choice("gradients", training.numerics.gradients))
     if training.layout.ends_as_layers:
         notes.append("the layers do not divide by the stages: the embedding and the output each take a layer's place")
     return replace(training, notes=tuple(notes))

@@ -48,9 +48,13 @@ def _exposed(duration: float, overlap: float, window: float) -> float:
 def step_time_of(work: Work, achieved: Efficiencies) -> StepTime:
     """Return how long `work` takes at these efficiencies."""
     speedup = 1 + (work.speedup - 1) * achieved.low_precision
-    products = (work.dense_s + work.expert_s / achieved.experts) / speedup + work.output_s
-    compute = (products + work.attention_s / achieved.attention) / achieved.matmul
+    dense = work.dense_s * (1 + achieved.half_rate_depth / work.dense_depth)
+    experts = work.expert_s * (1 + achieved.half_rate_depth / work.expert_depth) / achieved.experts
+    products = (dense + experts) / speedup + work.unquantized_s
+    attention = work.attention_s + work.softmax_s * (1 / achieved.attention - 1)
+    compute = (products + attention) / achieved.matmul
     traffic = _exposed(work.traffic_s / achieved.hbm, achieved.fusion, compute)
+    traffic += work.sorting_s / achieved.sorting
     busy = compute + traffic
 
     overlap = achieved.activation_overlap

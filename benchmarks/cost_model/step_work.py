@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from benchmarks.cost_model.chip_shares import WeightShare, tensors_of, weight_shares
+from benchmarks.cost_model.chip_shares import WeightShare, devices_with_own_weights, tensors_of, weight_shares
+from benchmarks.cost_model.expert_work import expert_work
 from benchmarks.cost_model.hardware import peak_tflops
 from benchmarks.cost_model.layer_work import FORWARD_AND_BACKWARD, LOGIT_TOUCHES, layer_work_of
 from benchmarks.cost_model.network import HOST_LINK_BYTES_PER_S, NOTHING, Fabric, Transfer
@@ -14,10 +15,16 @@ class Work(NamedTuple):
     dense_s: float
     """Products are timed at the 16-bit peak; `speedup` is the chosen precision's peak divided by that."""
     expert_s: float
-    output_s: float
+    dense_depth: float
+    """The number of terms in the sums of a typical product."""
+    expert_depth: float
+    unquantized_s: float
+    """The logits and the experts' one-hot masks stay in 16 bits."""
     attention_s: float
+    softmax_s: float
     speedup: float
     traffic_s: float
+    sorting_s: float
     update_s: float
     tensor: Transfer
     context: Transfer
@@ -57,27 +64,34 @@ def work_of(training: Training) -> Work:
     microbatches = training.microbatches
     is_pipelined = layout.pipeline > 1
     layer = layer_work_of(training)
-    tokens = layout.microbatch * training.seq_len / layout.context
-    layer_passes = training.layers_per_stage * microbatches
+    experts = expert_work(training, layer)
+    tokens = training.microbatch_tokens
+    layer_passes = training.layers_per_chip * microbatches
     layer_tokens = tokens * layer_passes
     # The last stage computes the logits as well as its layers, and so is the busiest, unless it has a layer fewer.
-    logits = tokens * microbatches * model.vocab / tensor
+    output_tokens = tokens * microbatches
     if layout.ends_as_layers and layout.pipeline > 2:
-        logits = 0
+        output_tokens = 0
+    logits = output_tokens * (1 + model.prediction_layers) * model.vocab / tensor
+    # A loss that is computed in tiles keeps no logits, so its backward pass computes them again.
+    output_products = 4 if training.vocab_tiles > 1 else 3
 
     dense_flops = layer.dense_flops * layer_tokens
     attention_flops = layer.attention_flops * layer_tokens
-    expert_flops = layer.expert_flops * layer_tokens * training.capacity_factor
-    output_flops = 6 * logits * model.hidden
+    expert_flops = experts.flops * layer_tokens
+    output_flops = 2 * output_products * output_tokens * model.output_weights / tensor
+    unquantized_flops = output_flops + experts.dispatch_flops * layer_tokens
     base_tflops = peak_tflops(chip, "fp32" if width == 4 else "bf16")
     flops_per_s = base_tflops * 1e12
     hbm_bytes_per_s = chip.hbm_gb_per_s * 1e9
 
     shares = weight_shares(training)
     touches = layer.touches * layer_tokens + (3 + FORWARD_AND_BACKWARD * LOGIT_TOUCHES) * logits
+    if numerics.has_8_bit_products:
+        touches += layer.cast_touches * layer_tokens
     updated_weights = 0.0
     for share in shares:
-        touches += share.total * layer.weight_passes * microbatches
+        touches += share.total * layer.weight_passes * microbatches * devices_with_own_weights(training)
         updating_chips = share.sharded_over * share.copies if layout.zero_stage else share.sharded_over
         updated_weights += share.total / updating_chips
     # The update reads gradients twice (once to clip), and reads and writes weights and state.
@@ -86,20 +100,24 @@ def work_of(training: Training) -> Work:
 
     fabric = Fabric(chip, layout)
     hidden_bytes = tokens * model.hidden * width
-    kv_bytes = tokens * layout.context * max(1, model.kv_heads / tensor) * (model.key_dim + model.value_dim) * width
-    routed_bytes = hidden_bytes / tensor * model.experts_per_token * training.capacity_factor
+    kv_bytes = tokens * layout.context * layer.keys_and_values * width
+    routed_bytes = hidden_bytes / tensor * experts.slots
     exchanges = layer.expert_exchanges * layer_passes * model.expert_share
     pipeline_bytes = 2 * microbatches * layout.virtual_stages * hidden_bytes / tensor if is_pipelined else 0
     weight_transfers = _weight_transfers(training, shares, fabric)
     offloaded_bytes = tensors_of(training).offloaded * width * layer_tokens if training.remat.offloaded else 0
     return Work(
-        flops=dense_flops + expert_flops + output_flops + attention_flops,
+        flops=dense_flops + expert_flops + unquantized_flops + attention_flops,
         dense_s=dense_flops / flops_per_s,
         expert_s=expert_flops / flops_per_s,
-        output_s=output_flops / flops_per_s,
+        dense_depth=_depth(model.hidden, max(model.dense_width, model.hidden) / tensor),
+        expert_depth=_depth(model.hidden, model.expert_width / tensor),
+        unquantized_s=unquantized_flops / flops_per_s,
         attention_s=attention_flops / flops_per_s,
+        softmax_s=layer.softmax_flops * layer_tokens / flops_per_s,
         speedup=peak_tflops(chip, numerics.precision) / base_tflops,
         traffic_s=touches * width / hbm_bytes_per_s,
+        sorting_s=experts.sorted_touches * layer_tokens * width / hbm_bytes_per_s,
         update_s=update_bytes / hbm_bytes_per_s,
         tensor=fabric.gather(hidden_bytes, layer.tensor_collectives * layer_passes, tensor, 1),
         context=fabric.gather(kv_bytes, layer.attention_passes * layer_passes, layout.context, tensor),
@@ -117,6 +135,11 @@ def work_of(training: Training) -> Work:
         bubble=(layout.pipeline - 1) / (layout.virtual_stages * microbatches),
         hosts=max(1, layout.chips / chip.chips_per_host),
     )
+
+
+def _depth(hidden: int, width: float) -> float:
+    """Half of the products with a matrix sum over its rows, and half over its columns."""
+    return 2 / (1 / hidden + 1 / width)
 
 
 def _host_bytes_per_weight(training: Training) -> int:
@@ -143,7 +166,7 @@ def _data_window(training: Training) -> float:
 
 def _weight_transfers(training: Training, shares: list[WeightShare], fabric: Fabric) -> _WeightTransfers:
     layout = training.layout
-    layers = training.layers_per_stage
+    layers = training.layers_per_chip
     microbatches = training.microbatches
     fsdp_slices = layout.fsdp_slices if fabric.torus_dims else 1
     data_slices = layout.data_slices if fabric.torus_dims else 1
@@ -151,7 +174,12 @@ def _weight_transfers(training: Training, shares: list[WeightShare], fabric: Fab
         fsdp_slices *= data_slices
         data_slices = 1
     # FSDP gathers for the forward pass, gathers for the backward pass and scatters gradients. A pipeline gathers once.
-    fsdp_rounds = 2 if layout.pipeline > 1 else 3 * microbatches
+    scatters = 1 if layout.pipeline > 1 else microbatches
+    gathers = 1 if layout.pipeline > 1 else 2 * microbatches
+    fsdp_rounds = gathers + scatters
+    # Weights travel in the products' format, which may have 8 bits. Gradients travel in that of the activations.
+    gradient_bytes = training.numerics.activation_bytes
+    fsdp_bytes = (gathers * DTYPE_BYTES[training.numerics.precision] + scatters * gradient_bytes) / fsdp_rounds
     data_rounds = 1 + microbatches if _scatters_each_microbatch(training) else 2
     stage_chips = layout.chips // layout.pipeline
     fsdp = []
@@ -159,14 +187,14 @@ def _weight_transfers(training: Training, shares: list[WeightShare], fabric: Fab
     fsdp_slices_s = 0.0
     data_slices_s = 0.0
     for share in shares:
-        size = share.total * training.numerics.activation_bytes
         if share.sharded_over > 1:
+            size = share.total * fsdp_bytes
             group = share.sharded_over // fsdp_slices
             stride = stage_chips // (share.sharded_over * share.copies)
             fsdp.append(fabric.gather(size / layers, fsdp_rounds * layers, group, stride))
             fsdp_slices_s += fabric.across_slices_s(size / group * fsdp_rounds, fsdp_slices)
         if share.copies > 1:
-            shard_size = size / share.sharded_over
+            shard_size = share.total * gradient_bytes / share.sharded_over
             group = share.copies // data_slices
             stride = stage_chips // share.copies
             data.append(fabric.gather(shard_size / layers, data_rounds * layers, group, stride))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from benchmarks.cost_model.architecture import Architecture
 from benchmarks.cost_model.errors import AxisError, EstimateError, require_counts, require_positive, unknown
@@ -15,6 +16,9 @@ DTYPE_BYTES = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "int8": 1}
 OPTIMIZER_STATES = {"adam": 2, "momentum": 1, "sgd": 0}
 AXES = ("tensor", "context", "expert", "fsdp", "data", "pipeline")
 
+Dispatch = Literal["sorted", "one_hot", "all"]
+"""Tokens reach their experts by a sort, by a product with a one-hot mask, or by going to every expert."""
+
 
 @dataclass(frozen=True)
 class Numerics:
@@ -24,11 +28,15 @@ class Numerics:
     gradients: str = "fp32"
     optimizer_state: str = "fp32"
     optimizer: str = "adam"
+    first_moment: str | None = None
+    """The format of the optimizer's first moment, if it is not `optimizer_state`."""
 
     def __post_init__(self) -> None:
         for name in ("precision", "weights", "gradients", "optimizer_state"):
             if getattr(self, name) not in DTYPE_BYTES:
                 raise unknown(f"{name} format", getattr(self, name), DTYPE_BYTES)
+        if self.first_moment and self.first_moment not in DTYPE_BYTES:
+            raise unknown("first_moment format", self.first_moment, DTYPE_BYTES)
         if self.optimizer not in OPTIMIZER_STATES:
             raise unknown("optimizer", self.optimizer, OPTIMIZER_STATES)
 
@@ -37,8 +45,13 @@ class Numerics:
         return 4 if self.precision == "fp32" else 2
 
     @property
+    def has_8_bit_products(self) -> bool:
+        return DTYPE_BYTES[self.precision] == 1
+
+    @property
     def optimizer_bytes(self) -> int:
-        return OPTIMIZER_STATES[self.optimizer] * DTYPE_BYTES[self.optimizer_state]
+        moments = [self.first_moment or self.optimizer_state, self.optimizer_state]
+        return sum(DTYPE_BYTES[moment] for moment in moments[: OPTIMIZER_STATES[self.optimizer]])
 
 
 @dataclass(frozen=True)
@@ -111,6 +124,7 @@ class Training:
     """The loss is computed in this many pieces, so that only one piece's logits are live."""
     notes: tuple[Note, ...] = ()
     """What was assumed in describing this training; the estimate repeats it."""
+    dispatch: Dispatch = "sorted"
 
     def __post_init__(self) -> None:
         require_counts(self, ("global_batch", "seq_len", "vocab_tiles"))
@@ -137,6 +151,16 @@ class Training:
         """The number of layers in the fullest pipeline stage."""
         layers = self.architecture.layers
         return min(layers, pipeline_slots(layers, self.layout.ends_as_layers) // self.layout.pipeline)
+
+    @property
+    def layers_per_chip(self) -> int:
+        """The layers of the last pipeline stage, with those of multi-token prediction."""
+        return self.layers_per_stage + self.architecture.prediction_layers
+
+    @property
+    def microbatch_tokens(self) -> float:
+        """The tokens of one microbatch on one chip."""
+        return self.layout.microbatch * self.seq_len / self.layout.context
 
     def _check_splits(self) -> None:
         model = self.architecture
@@ -189,7 +213,10 @@ def degrees_per_chip(degrees: Mapping[str, int], chip: Chip) -> dict[str, int]:
 
 def pipeline_slots(layers: int, ends_as_layers: bool) -> int:
     """Return how many places a pipeline divides among its stages. The embedding and the output may take one each."""
-    return layers + 2 if ends_as_layers else layers
+    if not ends_as_layers:
+        return layers
+    # An odd number of places could not be shared by an even number of stages, so the output then takes two.
+    return layers + 2 + layers % 2
 
 
 def divisors(number: int) -> list[int]:

@@ -57,8 +57,7 @@ class Estimate:
 
     def _flops(self, causal: bool) -> float:
         model = self.training.architecture
-        keys = model.attended_keys(self.training.seq_len, causal=causal)
-        return model.flops_per_token(keys) * self.training.tokens_per_step
+        return model.flops_per_token(self.training.seq_len, causal=causal) * self.training.tokens_per_step
 
     @property
     def mfu(self) -> float:
@@ -81,6 +80,9 @@ class Estimate:
         chip = self.training.chip
         notes = list(self.training.notes)
         notes += [f"not modelled: {part}" for part in self.training.architecture.not_modelled]
+        untested = _untested_parts(self.training)
+        if untested:
+            notes.append(f"no calibrated run has {' or '.join(untested)}, so the range is twice as wide")
         shards_weights = layout.fsdp > 1 or (layout.zero_stage == 3 and layout.data > 1)
         if layout.pipeline > 1 and shards_weights:
             notes.append("each pipeline stage gathers its sharded weights once a step, not for every microbatch")
@@ -113,6 +115,19 @@ def estimate(training: Training, efficiencies: Efficiencies | None = None) -> Es
         memory_of(training),
         expected=step_time_of(work, efficiencies or efficiencies_of(training.chip)),
         ideal=step_time_of(work, IDEAL),
-        error_band=error_band_of(training.chip),
+        error_band=error_band_of(training.chip) * (2 if _untested_parts(training) else 1),
         executed_flops_per_chip=work.flops,
     )
+
+
+def _untested_parts(training: Training) -> list[str]:
+    """Return the parts of the training that can take much of a step, and whose constants are only assumed."""
+    model = training.architecture
+    parts = []
+    if model.expert_share and training.dispatch == "sorted":
+        parts.append("experts that sort their tokens")
+    if model.linear:
+        parts.append("linear attention")
+    if training.numerics.precision == "int8":
+        parts.append("int8")
+    return parts

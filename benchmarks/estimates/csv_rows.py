@@ -5,33 +5,30 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from benchmarks.cost_model.architecture import Architecture
 from benchmarks.cost_model.errors import EstimateError, unknown
 from benchmarks.cost_model.hardware import find_chip, peak_tflops
-from benchmarks.cost_model.named_architectures import ARCHITECTURES
 from benchmarks.cost_model.notes import Choice, Note
 from benchmarks.cost_model.remat import REMATS, Remat
 from benchmarks.cost_model.sketch import Sketch, complete
-from benchmarks.cost_model.training import DTYPE_BYTES, Numerics, Training
+from benchmarks.cost_model.training import DTYPE_BYTES, Dispatch, Numerics, Training
 from benchmarks.estimates.csv_cells import Cells, read_cells
+from benchmarks.estimates.csv_models import MODEL_COLUMNS, read_model
 from benchmarks.estimates.remat_names import find_remat
 from benchmarks.trainers.registry import trainer_names, trainer_or_missing
 from runner.hardware.chips import Chip
 
-_SHAPE_COUNTS = ("layers", "hidden", "heads", "kv_heads", "head_dim", "ffn", "vocab")
-_EXPERT_COUNTS = ("experts", "experts_per_token")
-_SHAPE_FLAGS = ("gated", "tied_embeddings")
 _COLUMN_OF_AXIS = {"tensor": "tp", "pipeline": "pp", "data": "dp", "fsdp": "fsdp", "context": "cp"}
 INPUT_COLUMNS = (
-    *("id", "framework", "model", *_SHAPE_COUNTS, *_EXPERT_COUNTS, *_SHAPE_FLAGS),
-    *("seq_len", "global_batch", "chip", "chips", "slices", *_COLUMN_OF_AXIS.values()),
+    *("id", "framework", *MODEL_COLUMNS, "capacity_factor"),
+    *("seq_len", "global_batch", "chip", "chips", "slices", *_COLUMN_OF_AXIS.values(), "ep"),
     *("virtual_stages", "zero_stage", "sequence_parallel", "remat", "microbatch", "precision", "flash_attention"),
 )
 # The cost model's errors use these names for the axes, so that they match the table's header.
-_AXIS_NAMES = {**_COLUMN_OF_AXIS, "replicas": "dp x fsdp"}
-_COLUMN_OF_FIELD = {**{column: column for column in INPUT_COLUMNS}, **_COLUMN_OF_AXIS, "replicas": "dp"}
+_AXIS_NAMES = {**_COLUMN_OF_AXIS, "expert": "ep", "replicas": "dp x fsdp"}
+_COLUMN_OF_FIELD = {**{column: column for column in INPUT_COLUMNS}, **_AXIS_NAMES, "replicas": "dp"}
 _PRECISIONS = {
     "16bit": "bf16",
     "bfloat16": "bf16",
@@ -41,7 +38,7 @@ _PRECISIONS = {
     "32bit": "fp32",
     "8bit": "fp8",
 }
-# The table has no column for it, and this is the customary value.
+# This is the customary value where experts drop tokens.
 CAPACITY_FACTOR = 1.25
 
 Value = TypeVar("Value")
@@ -98,7 +95,8 @@ class _RowReader:
 
     def _sketch(self) -> Sketch:
         cells = self.cells
-        model = self._architecture()
+        model, notes_on_the_model = read_model(cells)
+        self.notes += notes_on_the_model
         with self._blaming("chip"):
             chip = find_chip(cells.text("chip") or "")
         degrees = _without_blanks({axis: cells.count(column) for axis, column in _COLUMN_OF_AXIS.items()})
@@ -111,9 +109,8 @@ class _RowReader:
         global_batch = self._or_choose("global_batch", global_batch, default_batch)
         zero_stage = self._zero_stage()
         degrees = self._degrees_at_zero_stage(degrees, zero_stage)
-        capacity_factor = 1.0
-        if model.experts > 1:
-            capacity_factor = self._or_choose("capacity factor", None, CAPACITY_FACTOR)
+        degrees = self._with_expert_axis(degrees, chips)
+        dispatch, capacity_factor = self._dispatch(model, chip)
         seq_len = self._or_choose("seq_len", cells.count("seq_len"), 2048)
         slices = self._or_choose("slices", cells.count("slices"), 1)
         schedule = {
@@ -140,6 +137,8 @@ class _RowReader:
                 numerics=numerics,
                 flash_attention=flash_attention,
                 capacity_factor=capacity_factor,
+                dispatch=dispatch,
+                may_narrow_gradients=numerics.activation_bytes == 2,
             )
 
     def _or_choose(self, column: str, value: Value | None, choice: Value) -> Value:
@@ -159,57 +158,6 @@ class _RowReader:
             blamed = column or _COLUMN_OF_FIELD.get(error.field or "")
             raise self.cells.error(blamed, error.worded(_AXIS_NAMES)) from None
 
-    def _architecture(self) -> Architecture:
-        shape = self._shape()
-        name = (self.cells.text("model") or "").lower()
-        blanks = [column for column, value in shape.items() if value is None]
-        if blanks and name in ARCHITECTURES:
-            self.notes.append(f"{', '.join(blanks)} not given: took {name}'s")
-            with self._blaming():
-                return replace(ARCHITECTURES[name], **_without_blanks(shape))
-        for column in ("layers", "hidden"):
-            if column in blanks:
-                raise self.cells.error(column, f"is blank; give it, or a model from {', '.join(ARCHITECTURES)}")
-        self._fill_shape(shape)
-        with self._blaming():
-            return Architecture(**shape)
-
-    def _shape(self) -> dict[str, Any]:
-        """Return the cells that describe the model. A blank one is None."""
-        shape: dict[str, Any] = {}
-        for column in _SHAPE_COUNTS:
-            shape[column] = self.cells.count(column)
-        for column in _SHAPE_FLAGS:
-            shape[column] = self.cells.flag(column)
-        for column in _EXPERT_COUNTS:
-            count = self.cells.count(column, minimum=0)
-            shape[column] = 1 if count == 0 else count  # People write a dense model with 0 experts or with 1.
-        return shape
-
-    def _fill_shape(self, shape: dict[str, Any]) -> None:
-        """Fill the blanks with GPT's proportions, or with Llama's if the MLP is gated."""
-
-        def choose(column: str, choice: int) -> None:
-            shape[column] = self._or_choose(column, shape[column], choice)
-
-        hidden = shape["hidden"]
-        kv_heads = shape["kv_heads"] or 1
-        head_dim = shape["head_dim"] or 128
-        choose("heads", kv_heads * max(1, hidden // head_dim // kv_heads))
-        choose("kv_heads", shape["heads"])
-        choose("head_dim", max(1, hidden // shape["heads"]))
-        choose("gated", shape["ffn"] not in (None, 4 * hidden))
-        if shape["gated"]:
-            choose("ffn", math.ceil(8 * hidden / 3 / 256) * 256)
-            choose("vocab", 32000)
-        else:
-            choose("ffn", 4 * hidden)
-            choose("vocab", 50304)
-        choose("tied_embeddings", not shape["gated"])
-        experts_per_token = shape["experts_per_token"] or 1
-        choose("experts", 4 * experts_per_token if experts_per_token > 1 else 1)
-        choose("experts_per_token", min(2, shape["experts"]))
-
     def _microbatch(self, degrees: Mapping[str, int], chips: int, global_batch: int | None) -> int | None:
         """Return the sequences that a replica takes at a time, or None if that is to be chosen.
 
@@ -220,7 +168,8 @@ class _RowReader:
             return None
         is_per_chip = self._framework_counts_per_chip() or not size.is_integer()
         makes_whole_batch = size * chips == global_batch
-        if is_per_chip and makes_whole_batch and "tensor" not in degrees:
+        may_be_larger = "tensor" not in degrees or ("context" not in degrees and size * _replica_chips(degrees) < 1)
+        if is_per_chip and makes_whole_batch and may_be_larger:
             return None  # It is all of a replica's share, however large a replica turns out to be.
         if makes_whole_batch and degrees.get("pipeline") == 1 and degrees.get("fsdp", 1) > 1:
             is_per_chip = True
@@ -256,6 +205,30 @@ class _RowReader:
         if "data" in degrees:
             merged["data"] = degrees["data"] * degrees["fsdp"]
         return merged
+
+    def _with_expert_axis(self, degrees: dict[str, int], chips: int) -> dict[str, int]:
+        """Megatron counts the experts' chips within dp. MaxText counts them beside it, and they multiply to `chips`."""
+        expert = self.cells.count("ep")
+        if expert is None:
+            return degrees
+        if chips % (math.prod(degrees.values()) * expert):
+            for axis in ("data", "fsdp"):
+                if degrees.get(axis, 1) % expert == 0:
+                    return {**degrees, axis: degrees[axis] // expert, "expert": expert}
+        return {**degrees, "expert": expert}
+
+    def _dispatch(self, model: Architecture, chip: Chip) -> tuple[Dispatch, float]:
+        """Return how tokens reach their experts, and the capacity factor. A cell of 0 says that none is dropped."""
+        capacity_factor = self.cells.decimal("capacity_factor")
+        if model.experts == 1:
+            return "sorted", 1.0
+        # Off GPU, experts with a capacity get their tokens by a one-hot product, which only wide experts can repay.
+        has_one_hot_dispatch = chip.platform != "gpu"
+        usual = CAPACITY_FACTOR if has_one_hot_dispatch and model.expert_width > model.hidden else 0
+        capacity_factor = self._or_choose("capacity_factor", capacity_factor, usual)
+        if not capacity_factor:
+            return "sorted", 1.0
+        return "one_hot" if has_one_hot_dispatch else "sorted", capacity_factor
 
     def _flash_attention(self) -> bool | None:
         text = self.cells.text("flash_attention") or ""
@@ -301,6 +274,6 @@ def _replica_chips(degrees: Mapping[str, int]) -> int:
 
 
 def _with_column_name(note: Note) -> Note:
-    if isinstance(note, Choice) and note.name in _COLUMN_OF_AXIS:
-        return Choice(_COLUMN_OF_AXIS[note.name], note.value)
+    if isinstance(note, Choice) and note.name in _AXIS_NAMES:
+        return Choice(_AXIS_NAMES[note.name], note.value)
     return note

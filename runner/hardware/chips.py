@@ -1,7 +1,8 @@
 """This table holds every fact about a chip, in one row for each. To add a chip, add a row.
 
 Sources: Google's TPU documentation, jax-ml/scaling-book (0819a7d), stas00/ml-engineering (744d01e) and the AWS Neuron
-SDK's architecture pages (81ce03a). Rates are dense, per chip. None means that no figure is published.
+SDK's architecture pages (81ce03a). A TPU's matrix unit is from JAX 0.10.2 (pallas/mosaic/tpu_info.py). Rates are dense,
+per chip. None means that no figure is published.
 """
 
 from dataclasses import dataclass, field
@@ -38,6 +39,8 @@ class Chip:
     links_span_hosts: bool = False
     """NVLink or NeuronLink can also join its hosts, if a job is set up for that."""
     devices_per_chip: int = 1
+    matrix_unit: int | None = None
+    """The side of the square array that multiplies matrices. A GPU has many small units instead."""
     torus_dims: int | None = None
     ici_link_gb_per_s: float | None = None
     """This is the rate of one link in one direction."""
@@ -60,6 +63,7 @@ _ROWS = (
         interconnect_gb_per_s=540,
         scale_out_gbit_per_s=None,
         chips_per_host=4,
+        matrix_unit=128,
         torus_dims=3,
         ici_link_gb_per_s=45,
         tpu=TpuFamily(
@@ -89,6 +93,7 @@ _ROWS = (
         interconnect_gb_per_s=400,
         scale_out_gbit_per_s=None,
         chips_per_host=4,
+        matrix_unit=128,
         torus_dims=2,
         ici_link_gb_per_s=45,
         tpu=TpuFamily(
@@ -115,6 +120,7 @@ _ROWS = (
         interconnect_gb_per_s=1200,
         scale_out_gbit_per_s=50,
         chips_per_host=4,
+        matrix_unit=128,
         torus_dims=3,
         ici_link_gb_per_s=90,
         tpu=TpuFamily(
@@ -135,7 +141,7 @@ _ROWS = (
         name="tpu-v6e",
         aliases=("trillium",),
         platform="tpu",
-        efficiency_family="tpu-v6-v7",
+        efficiency_family="tpu-v6",
         bf16_tflops=918,
         fp8_tflops=918,
         int8_tops=1836,
@@ -144,6 +150,7 @@ _ROWS = (
         interconnect_gb_per_s=800,
         scale_out_gbit_per_s=100,
         chips_per_host=4,
+        matrix_unit=256,
         torus_dims=2,
         ici_link_gb_per_s=90,
         tpu=TpuFamily(
@@ -162,7 +169,7 @@ _ROWS = (
         name="tpu-7x",
         aliases=("v7x", "ironwood"),
         platform="tpu",
-        efficiency_family="tpu-v6-v7",
+        efficiency_family="tpu-7x",
         bf16_tflops=2307,
         fp8_tflops=4614,
         int8_tops=None,
@@ -172,6 +179,7 @@ _ROWS = (
         scale_out_gbit_per_s=100,
         chips_per_host=4,
         devices_per_chip=2,
+        matrix_unit=256,
         torus_dims=3,
         ici_link_gb_per_s=100,
         tpu=TpuFamily(
@@ -312,6 +320,7 @@ _ROWS = (
         scale_out_gbit_per_s=50,
         chips_per_host=16,
         devices_per_chip=2,
+        matrix_unit=128,
         torus_dims=2,
         hosts=(
             trainium_host("trn1.32xlarge", chips=16, efa_devices=8),
@@ -334,6 +343,7 @@ _ROWS = (
         scale_out_gbit_per_s=200,
         chips_per_host=16,
         devices_per_chip=4,
+        matrix_unit=128,
         torus_dims=2,
         hosts=(
             trainium_host("trn2.48xlarge", chips=16, efa_devices=16),

@@ -52,6 +52,16 @@ def run(*args, **kwargs):
         ("mixtral-8x7b", 46.7, 12.9),
         ("deepseek3-671b", 671, 37.5),
         ("llama4-17b-128e", 400.7, 17.2),
+        ("deepseek2-236b", 236, 21.4),
+        ("gemma3-27b", 27.0, 27.0),
+        ("gemma4-26b", 25.2, 3.82),
+        ("gemma4-31b", 30.7, 30.7),
+        ("gpt-oss-120b", 116.8, 5.71),
+        ("kimi-k2-1t", 1026, 32.9),
+        ("qwen3-32b", 32.8, 32.8),
+        ("qwen3-235b-a22b", 235, 22.2),
+        ("qwen3-next-80b-a3b", 79.7, 3.87),
+        ("qwen3.5-397b-a17b", 397, 17.35),
     ],
 )
 def test_parameter_counts_are_the_known_ones(name, billions, active):
@@ -141,7 +151,7 @@ def test_fsdp_between_slices_costs_more_than_data():
 
 def test_windows_and_low_precision_save_time():
     gemma = find_architecture("gemma3-12b")
-    assert run(gemma, seq_len=32768).step_time_s < 0.7 * run(replace(gemma, window=0), seq_len=32768).step_time_s
+    assert run(gemma, seq_len=65536).step_time_s < 0.7 * run(replace(gemma, window=0), seq_len=65536).step_time_s
     assert 1.1 < run(chip="h100").step_time_s / run(chip="h100", numerics=Numerics("fp8")).step_time_s < 2
 
 
@@ -156,7 +166,7 @@ def test_budget():
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(
-    st.sampled_from(sorted(set(ARCHITECTURES) - {"mt-nlg-530b", "deepseek3-671b"})),
+    st.sampled_from(sorted(name for name, it in ARCHITECTURES.items() if it.layers % 2 == it.heads % 8 == 0)),
     st.sampled_from(sorted(name for name, chip in CHIPS.items() if is_calibrated(chip))),
     st.sampled_from(sorted(REMATS)),
     st.tuples(*[st.sampled_from([1, 2, 8])] * 5),

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from bench.published_runs import TABLE
-from benchmarks.cost_model import EstimateError, Layout, estimate
+from benchmarks.cost_model import EstimateError, Layout, estimate, find_architecture
 from benchmarks.estimates.csv_rows import INPUT_COLUMNS, read_table
 from tests.conftest import ROOT
 
@@ -31,7 +31,7 @@ def times(text):
 
 def test_neither_measurements_nor_names_reach_an_estimate():
     disguised = [record | {"id": "x", "framework": "f", "model": "m", "measured_s": "oops"} for record in RECORDS]
-    inputs = [{column: record[column] for column in INPUT_COLUMNS} for record in RECORDS]
+    inputs = [{column: record.get(column) for column in INPUT_COLUMNS} for record in RECORDS]
     assert times(table(disguised)) == times(table(inputs)) == times(TABLE.read_text())
 
 
@@ -55,9 +55,11 @@ def test_numbers_in_other_locales():
     assert read_one(seq_len="131,072", global_batch="1 024").tokens_per_step == 131072 * 1024
 
 
-@pytest.mark.parametrize(
-    "column", sorted(set(INPUT_COLUMNS) - {"id", "framework", "model", "layers", "hidden", "chip"})
-)
+NEVER_CHOSEN = {"id", "framework", "model", "layers", "hidden", "chip"}
+ONLY_FOR_EXPERTS = {"expert_ffn", "capacity_factor", "ep"}
+
+
+@pytest.mark.parametrize("column", sorted(set(INPUT_COLUMNS) - NEVER_CHOSEN - ONLY_FOR_EXPERTS))
 def test_any_blank_gets_a_stated_choice(column):
     for row in read_table(table([record | {column: "", "model": ""} for record in RECORDS if record["tp"]])):
         assert any(str(note).startswith(f"{column} not given: chose") for note in row.training.notes)
@@ -135,3 +137,73 @@ def test_experts_are_spread_over_the_data_axis_until_they_fit():
 def test_a_maxtext_microbatch_is_for_a_chip_whether_or_not_tp_is_given():
     row = {"framework": "maxtext", "global_batch": "16", "microbatch": "0.25"}
     assert read_one(**row).layout == read_one(**row, tp="4").layout == Layout(tensor=4, fsdp=16)
+
+
+DEEPSEEK = {
+    "layers": 61,
+    "hidden": 7168,
+    "heads": 128,
+    "kv_heads": 128,
+    "head_dim": 128,
+    "ffn": 18432,
+    "vocab": 129280,
+    "gated": 1,
+    "tied_embeddings": 0,
+    "experts": 256,
+    "experts_per_token": 8,
+}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"model": "deepseek3-671b"},
+        {"model": "deepseek3-671b", "ffn": 2048, "head_dim": 192},
+        {"model": "DeepSeek-V3", "ffn": 2048},
+        {"model": "", "ffn": "", "head_dim": ""},
+    ],
+)
+def test_a_full_row_keeps_what_the_table_has_no_column_for(cells):
+    assert read_one(**DEEPSEEK | cells).architecture == find_architecture("deepseek3-671b")
+
+
+def test_a_row_can_still_change_a_known_model():
+    model = read_one(**DEEPSEEK | {"model": "deepseek3-671b", "layers": 8, "ffn": 1024}).architecture
+    assert (model.layers, model.ffn, model.expert_ffn) == (8, 18432, 1024) and model.latent
+    assert read_one(model="mixtral-8x7b", expert_ffn="512").architecture.expert_width == 512
+
+
+@pytest.mark.parametrize(
+    ("cells", "dispatch", "capacity_factor"),
+    [
+        ({"model": "mixtral-8x7b"}, "one_hot", 1.25),
+        ({"model": "mixtral-8x7b", "capacity_factor": "0"}, "sorted", 1),
+        ({"model": "mixtral-8x7b", "chip": "h100"}, "sorted", 1),
+        ({"model": "mixtral-8x7b", "chip": "h100", "capacity_factor": "1.5"}, "sorted", 1.5),
+        ({"model": "qwen3-30b-a3b"}, "sorted", 1),
+    ],
+)
+def test_only_wide_experts_drop_tokens_unasked(cells, dispatch, capacity_factor):
+    training = read_one(**cells)
+    assert (training.dispatch, training.capacity_factor) == (dispatch, capacity_factor)
+    was_chosen = any(str(note).startswith("capacity_factor not given") for note in training.notes)
+    assert was_chosen == ("capacity_factor" not in cells)
+
+
+@pytest.mark.parametrize("dp", ["64", "8", ""])
+def test_ep_may_be_counted_within_dp_or_beside_it(dp):
+    layout = read_one(model="mixtral-8x7b", chip="h100", tp="1", pp="1", fsdp="1", dp=dp, ep="8").layout
+    assert (layout.expert, layout.data) == (8, 8)
+
+
+def test_an_odd_number_of_layers_can_fill_a_pipeline():
+    row = {"chip": "h100", "chips": "1024", "tp": "2", "pp": "8", "dp": "64", "virtual_stages": "4"}
+    training = read_one(model="deepseek3-671b", global_batch="8192", **row)
+    assert training.layers_per_stage == 8 and estimate(training).memory.fits
+
+
+def test_gradients_are_narrowed_before_more_is_recomputed():
+    row = {"model": "llama3-8b", "chip": "h100", "chips": "8", "tp": "1", "dp": "8", "microbatch": "1"}
+    chosen, given = read_one(**row), read_one(**row, remat="full")
+    assert (chosen.remat.name, chosen.numerics.gradients, given.numerics.gradients) == ("none", "bf16", "fp32")
+    assert "gradients not given: chose bf16" in map(str, chosen.notes)

@@ -78,7 +78,7 @@ def test_bad_input_names_its_cause(cli, args, words):
 def test_a_table_may_be_utf_16(cli):
     Path("runs.csv").write_text(PUBLISHED.read_text(), encoding="utf-16")
     rows = cli.json("estimate", "--csv", "runs.csv")
-    assert len(rows) == 31
+    assert len(rows) == 37
     assert all(it["id"] and it["step_time_s"] > 0 and it["memory_gib"] > 0 for it in rows)
     assert rows[-1]["id"] in cli("estimate", "--csv", "runs.csv").stdout
 

@@ -7,8 +7,9 @@ from benchmarks.cost_model.architecture import Architecture
 from benchmarks.cost_model.errors import EstimateError
 from benchmarks.cost_model.named_architectures import ARCHITECTURES
 from benchmarks.cost_model.training import AXES, Training
+from benchmarks.trainers.maxtext.to_architecture import SHAPE_PARAMS
 from benchmarks.trainers.maxtext.to_layout import MESH_AXES
-from benchmarks.trainers.maxtext.to_training import SHAPE_PARAMS, from_maxtext
+from benchmarks.trainers.maxtext.to_training import from_maxtext
 
 _AXES_NOT_IN_EVERY_RELEASE = ("tensor_transpose", "context_usp_ulysses")
 _ARCHITECTURES_NOT_IN_MAXTEXT = ("mt-nlg-530b",)

@@ -1,11 +1,13 @@
 """One row in the table of chips is all that a new chip needs."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
 import benchmarks
 from benchmarks.cost_model import find_chip
+from benchmarks.cost_model.efficiencies import CALIBRATED
 from runner.hardware.accelerators import find_accelerator
 from runner.hardware.chips import CHIPS, GB, Chip
 from runner.hardware.hosts import gpu_hosts
@@ -33,7 +35,7 @@ GPU = Chip(
 TPU = Chip(
     name="tpu-v9e",
     platform="tpu",
-    efficiency_family="tpu-v6-v7",
+    efficiency_family="tpu-v6",
     chips_per_host=4,
     torus_dims=2,
     ici_link_gb_per_s=200,
@@ -70,7 +72,8 @@ def test_a_new_row_gives_a_dry_run_and_an_estimate(cli, add_chip, chip, accelera
     [variant] = cli.json("estimate", cli.recipe(accelerator=accelerator))["variants"]
     assert variant["chip"] == chip.name
     # Until the next calibration it has the widest band of any chip.
-    assert variant["step_time_range_s"][1] == pytest.approx(variant["step_time_s"] * (1 + 1.25))
+    widest = max(json.loads(CALIBRATED.read_text())["error_bands"].values())
+    assert variant["step_time_range_s"][1] == pytest.approx(variant["step_time_s"] * (1 + widest))
 
 
 def test_a_new_rows_alias_finds_it(add_chip):

@@ -80,7 +80,8 @@ def test_layouts_found_by_search_survive_as_params(chip, chips, slices):
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"model_name": "qwen3-next-80b-a3b"}, "not modelled"),
+        ({"model_name": "deepseek4-284b"}, "not modelled, as it has compressed attention"),
+        ({"model_name": "qwen3-235b"}, "a name such as qwen3-.*qwen3-235b-a22b"),
         ({"ici_tensor_parallelism": 3}, "make 3, which does not divide the 8 devices"),
         ({"ici_fsdp_parallelism": -1, "ici_data_parallelism": -1}, "only one axis can be -1"),
         ({"ici_autoregressive_parallelism": 2}, "autoregressive parallelism is not modelled"),
