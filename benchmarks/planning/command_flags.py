@@ -83,7 +83,7 @@ def edits_of_command(command: CommandFlags, settings: Settings) -> Iterator[Edit
         if flags:
             scripts = command.scripts_that_set(variable)
             origin = f"the command's {', '.join(scripts)}" if scripts else "the command"
-            text = " ".join(_as_typed(variable, flag.text) for flag in flags)
+            text = " ".join(as_typed(variable, flag.text) for flag in flags)
             yield Edit("add", text, origin, "trainer", variable, set_by="command")
 
 
@@ -166,7 +166,7 @@ def _flags_in(variant: Variant, variable: Channel) -> set[str]:
     return {flag.text for flag in variant.flags.flags if flag.role == "trainer" and flag.channel == variable}
 
 
-def _as_typed(variable: Channel, flag: str) -> str:
+def as_typed(variable: Channel, flag: str) -> str:
     """Quote a flag's value where it would otherwise be split when the edit is parsed."""
     return flag if variable == "NEURON_CC_FLAGS" else variable_value("XLA_FLAGS", [flag])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from benchmarks.planning.command_flags import as_typed
 from benchmarks.spec.variant import Variant, flags_for
 from benchmarks.trainers.registry import trainer_of
 from xla_flags import Edit, FlagSet, PlacedFlag
@@ -17,7 +18,7 @@ def with_trainers_flags(variant: Variant) -> FlagSet:
     recipes_edits = []
     for flag in variant.flags.flags:
         channel = None if flag.channel == "args" else flag.channel
-        recipes_edits.append(Edit("add", flag.text, flag.source, flag.role, channel))
+        recipes_edits.append(Edit("add", as_typed(flag.channel, flag.text), flag.source, flag.role, channel))
     return flags_for(variant.settings, (*own_edits, *recipes_edits))
 
 
