@@ -1,6 +1,7 @@
 description: Llama 3.1 70B in bf16 on 64 Ironwood chips, with sequences of 8192 and a global batch of 256.
 # Params and flags: AI-Hypercomputer/tpu-recipes (2db76747), training/ironwood/llama3.1-70b/8k-bf16-tpu7x-4x4x4.
-# Its later commits (69bbb67e) have only four flags, and attention blocks of 2048 throughout.
+# A newer config exists, with only four flags and attention blocks of 2048 throughout: it is the model
+# llama3_1_70b_8192_bf16_tpu7x_4x4x4. `slicebench models ironwood` lists it with the others.
 # Give it your own: --set image=... --set output_dir=gs://... --context ...
 trainer: maxtext
 accelerator: tpu7x-4x4x4

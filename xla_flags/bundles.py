@@ -1,4 +1,4 @@
-"""A bundle is a named group of flags that serve one purpose. The built-in ones are in bundles.toml."""
+"""A bundle is a named group of flags that serve one purpose. The built-in ones are in the TOML files here."""
 
 import tomllib
 from collections.abc import Mapping
@@ -33,8 +33,8 @@ class Bundle:
         return flags
 
 
-def _built_in() -> dict[str, Bundle]:
-    table = tomllib.loads(Path(__file__).with_name("bundles.toml").read_text(encoding="utf-8"))
+def _built_in(file_name: str) -> dict[str, Bundle]:
+    table = tomllib.loads(Path(__file__).with_name(file_name).read_text(encoding="utf-8"))
     bundles: dict[str, Bundle] = {}
     for name, row in table.items():
         flags = list(row.pop("flags"))
@@ -45,7 +45,10 @@ def _built_in() -> dict[str, Bundle]:
     return bundles
 
 
-BUNDLES: Mapping[str, Bundle] = MappingProxyType(_built_in())
+_FIRST_BUNDLES = _built_in("bundles.toml")
+RESERVED_NAMES = frozenset(_FIRST_BUNDLES)
+"""No bundle of a user's may have one of these names. The other built-in ones came later, and give way to a user's."""
+BUNDLES: Mapping[str, Bundle] = MappingProxyType(_FIRST_BUNDLES | _built_in("ironwood_bundles.toml"))
 _UPSTREAM_NAMES = {bundle.upstream.lower(): name for name, bundle in BUNDLES.items() if bundle.upstream}
 
 

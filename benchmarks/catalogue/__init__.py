@@ -1,4 +1,4 @@
-"""A model is a named set of a trainer's params and compiler flags. The built-in models are in models.toml."""
+"""A model is a named set of a trainer's params and compiler flags. The built-in models are in the TOML files here."""
 
 import tomllib
 from collections.abc import Mapping
@@ -16,12 +16,21 @@ from xla_flags.spelling import did_you_mean
 
 __all__ = ["CatalogueError", "Model", "built_in_models", "find_model", "with_own_models"]
 
+_FILES = ("models.toml", "ironwood_families.toml", "ironwood_dense.toml", "ironwood_moe.toml")
+
 
 @cache
 def built_in_models() -> Mapping[str, Model]:
-    """Return the models of models.toml. A test validates that file, so that no command has to."""
-    text = Path(__file__).with_name("models.toml").read_text(encoding="utf-8")
-    return MappingProxyType(read_models(tomllib.loads(text), BUILT_IN, {}))
+    """Return the built-in models. A test validates their tables, so that no command has to."""
+    return MappingProxyType(read_models(built_in_tables(), BUILT_IN, {}))
+
+
+def built_in_tables() -> dict[str, Any]:
+    """Return the tables of the built-in models and of their families."""
+    tables: dict[str, Any] = {}
+    for name in _FILES:
+        tables |= tomllib.loads(Path(__file__).with_name(name).read_text(encoding="utf-8"))
+    return tables
 
 
 def find_model(name: str, models: Mapping[str, Model]) -> Model:
@@ -42,6 +51,7 @@ def with_own_models(
 
     if not isinstance(tables, Mapping):
         raise CatalogueError(f"{origin}: models must map each model's name to its settings, and are {tables!r}.")
+    models = _without_those_that_give_way(models, tables)
     taken_names = {fold(name): (name, model.origin) for name, model in models.items()}
     valid_tables = {}
     for name, table in tables.items():
@@ -65,6 +75,17 @@ def with_own_models(
             )
         _check_flags(model, bundles)
     return {**models, **own_models}
+
+
+def _without_those_that_give_way(models: Mapping[str, Model], tables: Mapping[str, Any]) -> dict[str, Model]:
+    """The built-in models with a `source` came after the first release, so a user's own model may have such a name."""
+    own_names = {fold(str(name)) for name in tables}
+    kept = {}
+    for name, model in models.items():
+        gives_way = model.origin == BUILT_IN and model.source and fold(name) in own_names
+        if not gives_way:
+            kept[name] = model
+    return kept
 
 
 def _check_flags(model: Model, bundles: Mapping[str, Bundle]) -> None:

@@ -107,6 +107,12 @@ def _extended(name: str, table: Table, bases: Sequence[Model], origin: str) -> M
     for role in ROLES:
         edits += _edits_in(xla_flags.get(role, {}), edit_origin, role)
 
+    steps = None
+    versions: dict[str, str] = {}
+    for base in bases:
+        steps = base.steps or steps
+        versions |= base.versions
+
     return Model(
         name=name,
         model_type=table.get("model_type", _last_given(base.model_type for base in bases)),
@@ -118,6 +124,10 @@ def _extended(name: str, table: Table, bases: Sequence[Model], origin: str) -> M
         needs=MappingProxyType(params.needed),
         broken=table.get("broken") or None,
         origin=origin,
+        accelerator=table.get("accelerator", _last_given(base.accelerator for base in bases)),
+        steps=table.get("steps", steps),
+        source=table.get("source", ""),
+        versions=MappingProxyType(versions | table.get("versions", {})),
     )
 
 

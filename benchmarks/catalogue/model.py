@@ -1,6 +1,7 @@
 """A model of the catalogue, with all that it inherits merged in."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from xla_flags import Edit
@@ -30,6 +31,14 @@ class Model(NamedTuple):
     """Why its trainer cannot run it."""
     origin: str = BUILT_IN
     """Where it is defined."""
+    accelerator: str = ""
+    """The slice that it runs on if the recipe names none, or ""."""
+    steps: int | None = None
+    """The steps that it runs for if the recipe gives none."""
+    source: str = ""
+    """Where it was published."""
+    versions: Mapping[str, str] = MappingProxyType({})
+    """The software that it was tuned with, by name."""
 
 
 def fold(name: str) -> str:

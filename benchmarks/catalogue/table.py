@@ -1,4 +1,4 @@
-"""The table that describes one model, in models.toml or under `models` in a recipe."""
+"""The table that describes one model, in the TOML files beside this one or under `models` in a recipe."""
 
 import re
 from typing import Any, Self
@@ -7,12 +7,13 @@ from pydantic import Field, field_validator, model_validator
 
 from benchmarks.catalogue.model import CatalogueError
 from benchmarks.spec.keys.flag_edits import XlaFlags
-from benchmarks.spec.keys.values import Words
+from benchmarks.spec.keys.values import Word, Words
 from benchmarks.spec.layers import Layer
 from benchmarks.spec.validation import problems_in
+from runner.hardware.accelerators import find_accelerator
 from runner.hardware.chips import CHIPS
 from runner.hardware.spelling import did_you_mean_chip
-from runner.settings import Section
+from runner.settings import Positive, Section
 
 
 class ModelTable(Section):
@@ -26,6 +27,14 @@ class ModelTable(Section):
     """The trainer's own name for the architecture. A model must give it or inherit it."""
     tuned_for: str = ""
     """A chip, such as tpu-v6e."""
+    accelerator: str = ""
+    """The slice to run on if the recipe names none, such as tpu7x-4x4x4."""
+    steps: Positive | None = None
+    """The number of steps if the recipe gives none."""
+    source: str = ""
+    """Where the model was published. This is not inherited."""
+    versions: dict[str, Word] = Field(default_factory=dict)
+    """The software that the model was tuned with, such as {libtpu: 0.0.37}. It is shown, and nothing is installed."""
     params: dict[str, Any] = Field(default_factory=dict)
     """The trainer's params. They merge by key with the inherited ones."""
     pathways_params: dict[str, Any] = Field(default_factory=dict)
@@ -45,6 +54,13 @@ class ModelTable(Section):
         if not chip or chip in CHIPS:
             return chip
         raise ValueError(f"there is no chip {chip!r}.{did_you_mean_chip(chip)} The chips are {', '.join(CHIPS)}")
+
+    @field_validator("accelerator")
+    @classmethod
+    def _is_a_known_accelerator(cls, name: str) -> str:
+        if name:
+            find_accelerator(name)
+        return name
 
     @model_validator(mode="after")
     def _needs_no_param_that_it_gives(self) -> Self:

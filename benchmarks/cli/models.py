@@ -37,6 +37,7 @@ def models(
     \b
     Examples:
       slicebench models llama3 --accelerator v6e
+      slicebench models ironwood
       slicebench models llama3_1_8b_8192
     """
     layers = site_layers()
@@ -70,7 +71,8 @@ def _row(model: Model) -> tuple[object, ...]:
     if slices > 1:
         notes.append(f"needs {slices} slices")
     sequence_length, batch_per_device = trainer_of_model(model).sequence_length_and_batch(model)
-    return model.name, model.model_type, model.tuned_for, sequence_length, batch_per_device, ", ".join(notes)
+    tuned_for = model.accelerator or model.tuned_for
+    return model.name, model.model_type, tuned_for, sequence_length, batch_per_device, ", ".join(notes)
 
 
 def _detail_lines(details: Mapping[str, Any]) -> Iterator[str]:

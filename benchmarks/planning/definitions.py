@@ -11,7 +11,7 @@ from benchmarks.spec.secret_places import changed
 from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.secrets_in_text import PLACEHOLDER
 from xla_flags import BUNDLES, Bundle, FlagError
-from xla_flags.bundles import fold
+from xla_flags.bundles import RESERVED_NAMES, fold
 
 
 class Definitions:
@@ -20,7 +20,7 @@ class Definitions:
     def __init__(self, layers: Sequence[Layer]) -> None:
         self.problems: list[str] = []
         self.bundles: dict[str, Bundle] = dict(BUNDLES)
-        self._bundle_places = dict.fromkeys(BUNDLES, "the built-in bundles")
+        self._bundle_places = dict.fromkeys(RESERVED_NAMES, "the built-in bundles")
         self._models: Mapping[str, Model] | None = None
         self._model_tables: dict[str, Any] = {}
         self._found_models: dict[str, Model] = {}

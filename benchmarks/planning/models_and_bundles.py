@@ -39,14 +39,14 @@ def names_one_model(known: Mapping[str, Model], pattern: str) -> bool:
     folded_names = [fold_model_name(name) for name in known]
     if fold_model_name(pattern) in folded_names:
         return True
-    return not any(_matches(name, pattern) for name in known)
+    return not any(_matches(model, pattern) for model in known.values())
 
 
 def choose_models(
     known: Mapping[str, Model], pattern: str | None, accelerator: str | None, synthetic: bool | None
 ) -> list[Model]:
     """Return the models that pass every filter that is given. `pattern` is part of a name, or a glob."""
-    models = [model for name, model in known.items() if _matches(name, pattern or "")]
+    models = [model for model in known.values() if _matches(model, pattern or "")]
     if accelerator is not None:
         chip = _chip_name(accelerator) if accelerator else ""
         models = [model for model in models if model.tuned_for == chip]
@@ -73,7 +73,11 @@ def describe_model(model: Model, bundles: Mapping[str, Bundle]) -> dict[str, Any
         "trainer": trainer_of_model(model).name,
         "model_type": model.model_type,
         "tuned_for": model.tuned_for or None,
+        "accelerator": model.accelerator or None,
+        "steps": model.steps,
         "origin": model.origin,
+        "source": model.source or None,
+        "versions": dict(model.versions),
         "broken": model.broken,
         "min_slices": fewest_slices(model),
         "needs": dict(model.needs),
@@ -84,8 +88,13 @@ def describe_model(model: Model, bundles: Mapping[str, Bundle]) -> dict[str, Any
     }
 
 
-def _matches(name: str, pattern: str) -> bool:
-    return fnmatchcase(fold_model_name(name), f"*{fold_model_name(pattern)}*")
+def _matches(model: Model, pattern: str) -> bool:
+    """A pattern is part of the model's name, or another name of its chip, such as ironwood."""
+    folded = fold_model_name(pattern)
+    chip = CHIPS.get(model.tuned_for)
+    if chip and folded in chip.aliases:
+        return True
+    return fnmatchcase(fold_model_name(model.name), f"*{folded}*")
 
 
 def _chip_name(name: str) -> str:
@@ -95,7 +104,8 @@ def _chip_name(name: str) -> str:
     if name in families:
         _, chip = families[name]
         return chip.name if chip else name
-    if name in CHIPS:
-        return name
+    for known_chip in CHIPS.values():
+        if name in (known_chip.name, *known_chip.aliases):
+            return known_chip.name
     chip = find_accelerator(name).chip
     return chip.name if chip else name

@@ -101,6 +101,8 @@ class Resolver:
         keys = {key: value for key, value in data.items() if key in _SETTINGS_KEYS}
         _refuse_unsetting_flag_variables(keys.get("env", {}), layers)
         keys["model"] = model.name if model else None
+        if model and model.accelerator:
+            keys.setdefault("accelerator", model.accelerator)
         keys["trainer"] = trainer.name
         keys["env"] = self._env(keys.get("env", {}))
         keys["role_env"] = {role: self._env(env) for role, env in keys.get("role_env", {}).items()}

@@ -132,7 +132,7 @@ class Trainer(ABC):
             params |= model.pathways_params
         params |= users_params(settings)
         params = {name: value for name, value in params.items() if value is not None}
-        steps = settings.steps or self.default_steps
+        steps = settings.steps or (model.steps if model else None) or self.default_steps
         return Resolution(settings.model_copy(update={"params": params, "steps": steps}))
 
     def edits(self, settings: Settings) -> Iterable[Edit]:

@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -27,9 +26,9 @@ def own(**tables):
     return with_own_models(tables, "mine.yaml", MODELS)
 
 
-def test_the_models_are_upstreams_66():
+def test_the_models_without_a_source_of_their_own_are_upstreams_66():
     assert len(UPSTREAM) == 66
-    assert MODELS.keys() == UPSTREAM.keys()
+    assert {name for name, model in MODELS.items() if not model.source} == UPSTREAM.keys()
 
 
 @pytest.mark.parametrize("name", UPSTREAM)
@@ -63,8 +62,7 @@ def test_broken_and_multi_slice_models_are_marked():
 
 
 def test_the_built_in_tables_pass_the_checks_for_users_own():
-    tables = tomllib.loads(Path(catalogue.__file__).with_name("models.toml").read_text())
-    assert with_own_models(tables, "models.toml", {}).keys() == MODELS.keys()
+    assert with_own_models(catalogue.built_in_tables(), "the catalogue", {}).keys() == MODELS.keys()
 
 
 def test_every_problem_of_a_table_is_reported_at_once():

@@ -8,7 +8,9 @@ _HOMES = {"tpu-v6e": "v6e-256", "tpu-v5e": "v5e-256"}
 
 def home_of(model):
     """An accelerator and a number of slices on which the model's mesh fits."""
-    accelerator = _HOMES.get(model.tuned_for) or f"v5p-{model.name.rpartition('v5p_')[2].partition('_')[0]}"
+    accelerator = model.accelerator or _HOMES.get(model.tuned_for)
+    if not accelerator:
+        accelerator = f"v5p-{model.name.rpartition('v5p_')[2].partition('_')[0]}"
     return {"accelerator": accelerator, "slices": MaxText().fewest_slices(model)}
 
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from benchmarks.catalogue import built_in_models
 from benchmarks.trainers.maxtext.parallelism import MAXTEXT_AXES, plan_maxtext_mesh
-from benchmarks.trainers.maxtext.trainer import MaxText
 from benchmarks.trainers.mesh_shapes import HybridShape, MeshError, plan_mesh, select_mesh
+from runner.hardware.accelerators import find_accelerator
+from tests.support.manifests import home_of
 
 # The outcomes of AXLearn's create_device_mesh with pull request 1146 (b6f21819), on devices numbered granule by
 # granule. Each row starts with the platform, devices, granules and the shape asked for.
@@ -195,9 +196,7 @@ def test_maxtexts_own_mesh_rules_are_not_judged():
 
 def test_every_model_fits_its_slice_and_one_uses_an_axis_that_maxtext_dropped():
     def plan(model):
-        cores = re.search(r"_v5p_(\d+)", model.name)
-        return plan_maxtext_mesh(
-            model.params, "tpu", int(cores[1]) // 2 if cores else 256, MaxText().fewest_slices(model)
-        )
+        home = home_of(model)
+        return plan_maxtext_mesh(model.params, "tpu", find_accelerator(home["accelerator"]).devices, home["slices"])
 
     assert [name for name, model in built_in_models().items() if plan(model).warning] == ["llama3_1_70b_129024"]

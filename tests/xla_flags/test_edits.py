@@ -22,7 +22,8 @@ def texts(*edits, target=CPU):
 
 def test_the_tpu_bundles_are_maxtexts():
     """The digest is of the 21 constants in MaxText's xla_flags_library.py (e591f30c), by their names there."""
-    tpu = [bundle for bundle in BUNDLES.values() if bundle.platforms == ("tpu",) and not bundle.parameter]
+    first = [bundle for name, bundle in BUNDLES.items() if not name.startswith("ironwood_")]
+    tpu = [bundle for bundle in first if bundle.platforms == ("tpu",) and not bundle.parameter]
     upstream = {bundle.upstream or bundle.name.upper(): bundle.flags for bundle in tpu}
     digest = hashlib.sha256(json.dumps(upstream, sort_keys=True).encode()).hexdigest()
     assert (len(tpu), digest) == (21, "64ba4a5eb6c31e54f3931192fb916b8372090fba02f736a7628f9e9f796f4042")

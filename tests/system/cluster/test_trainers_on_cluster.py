@@ -45,7 +45,7 @@ def test_the_webhook_accepts_every_model_under_both_frameworks(cli, where, accep
     matrix = {"case": cases, "framework": ["mcjax", "pathways"]}
     recipe = cli.recipe(name=LONG, image="example.com/maxtext:1", cluster=where, matrix=matrix)
     jobsets = cli.json("run", recipe, "--dry-run")["items"]
-    assert len({jobset["metadata"]["name"] for jobset in jobsets}) == 132
+    assert len({jobset["metadata"]["name"] for jobset in jobsets}) == 2 * len(cases)
     accept(jobsets)
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from benchmarks.catalogue import built_in_models
 from benchmarks.trainers.maxtext.args import arguments
+from benchmarks.trainers.maxtext.known_params.rules import rules
+from runner.hardware.accelerators import find_accelerator
 from tests.conftest import ROOT
 from tests.support.manifests import home_of, trainer_argv
 
@@ -39,7 +41,7 @@ def test_its_parser_reads_back_every_value(parse):
     assert [(it, read) for it, read in zip(values, read_back, strict=True) if repr(it) != repr(read)] == []
 
 
-def test_it_accepts_every_config_that_is_not_marked_broken(cli, parse):
+def test_it_accepts_every_config_that_is_not_broken_or_for_an_older_version(cli, parse):
     def case(jobset, accelerator, slices):
         on_paper = [f"compile_topology={accelerator}", f"compile_topology_num_slices={slices}", "log_config=false"]
         argv = trainer_argv(jobset)
@@ -51,16 +53,22 @@ def test_it_accepts_every_config_that_is_not_marked_broken(cli, parse):
         for framework in ("mcjax", "pathways"):
             recipe = cli.recipe(model=model.name, framework=framework, output_dir="gs://bucket/runs", **home)
             [jobset] = cli.json("run", recipe, "--dry-run")["items"]
-            cases[f"{model.name} {framework}"] = case(jobset, home["accelerator"], home["slices"])
+            topology = home["accelerator"]
+            if model.tuned_for == "tpu-7x":
+                topology = f"tpu7x-{find_accelerator(topology).devices}"
+            cases[f"{model.name} {framework}"] = case(jobset, topology, home["slices"])
     for recipe, accelerator, slices in (("llama3_1_70b_ironwood", "tpu7x-128", 1), ("llama2_7b_h100", "a3", 2)):
         cases[recipe] = case(cli.json("run", recipe, "--dry-run")["items"][0], accelerator, slices)
 
     refused = {name: answer["error"] for name, answer in parse(cases).items() if "error" in answer}
     broken = {name for name, model in models.items() if model.broken}
-    assert len(models) == 66
+    for_older_maxtext = {name for name, model in models.items() if model.params.keys() - rules().keys()}
+    assert len(for_older_maxtext - broken) == 6
+    assert len(models) == 89
     assert broken == {"custom_moe_700b", "deepseek3_671b_v5p_1024"}
-    assert {name: error for name, error in refused.items() if name.split()[0] not in broken} == {}
-    assert len(refused) == 2 * len(broken)
+    expected = broken | for_older_maxtext
+    assert {name: error for name, error in refused.items() if name.split()[0] not in expected} == {}
+    assert len(refused) == 2 * len(expected)
 
 
 @pytest.mark.parametrize("accelerator", ["cpu-1x1", "cpu-2x1"])

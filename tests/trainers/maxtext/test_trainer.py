@@ -27,7 +27,7 @@ def fake_python(cli, lines):
 def test_every_model_renders_under_both_frameworks_even_where_it_could_not_run(cli):
     matrix = {"framework": ["mcjax", "pathways"], "model": list(built_in_models())}
     result = cli("run", cli.recipe(accelerator="v6e-256", slices=2, matrix=matrix), "--dry-run", "--json")
-    assert result.stdout.count('"kind": "JobSet"') == 132
+    assert result.stdout.count('"kind": "JobSet"') == 2 * len(built_in_models())
     assert "a real run would be refused. The model custom_moe_700b is broken" in result.stderr
 
 
@@ -151,7 +151,7 @@ def test_refusals(cli, keys, said):
 
 
 def test_the_catalogue_is_listed_filtered_and_shown(cli):
-    assert len(cli.json("models")) == 66
+    assert len(cli.json("models")) == 89
     assert len(cli.json("models", "--accelerator", "v5p")) == len(cli.json("models", "--accelerator", "v5p-8")) == 9
     assert all(it["needs"] and "llama2" in it["name"] for it in cli.json("models", "LLAMA2", "--real-data"))
     assert "--xla_tpu_scoped_vmem_limit_kib=98304" in cli("models", "llama3-1-8b-8192").stdout
