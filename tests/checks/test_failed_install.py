@@ -158,3 +158,13 @@ def test_the_reason_names_a_registry_that_does_not_answer(monkeypatch):
         with pytest.raises(InstallError, match="Connection refused") as failure:
             find_libtpu(NEW)
     assert "hunter" not in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("version", "package"), [("0.0.42.dev20260603+nightly", "libtpu"), ("0.1.dev20241009", "libtpu-nightly")]
+)
+def test_a_nightly_that_cannot_be_installed_says_where_nightlies_are(cli, version, package):
+    said = cli("check", cli.recipe(**MODEL), "--libtpu", version, status=1).stdout
+    assert f"No matching distribution found for {package}=={version}" in said
+    assert "PIP_FIND_LINKS=https://storage.googleapis.com/jax-releases/libtpu_releases.html" in said
+    assert "PIP_FIND_LINKS" not in cli("check", cli.recipe(**MODEL), "--libtpu", NEW, status=1).stdout

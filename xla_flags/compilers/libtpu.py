@@ -24,6 +24,9 @@ from xla_flags.errors import FlagError
 _VERSION = re.compile(r"\d+(?:\.\d+)+(?:\.\*|[a-z0-9.+]*)", re.ASCII)
 _LIBRARY = "libtpu/libtpu.so"
 _INSTALL_LIMIT_S = 900
+# JAX's docs/installation.md and MaxText's setup.sh give this page to pip, as --find-links.
+_NIGHTLY_INDEX = "https://storage.googleapis.com/jax-releases/libtpu_releases.html"
+_OLD_NIGHTLY_PREFIX = "0.1.dev"
 
 _log = logging.getLogger(__name__)
 _failed_installs: ContextVar[dict[str, str]] = ContextVar("failed_installs")
@@ -187,18 +190,26 @@ def _pip_install(wanted: str, staging: Path, lock: int) -> Path:
 
     python = Path(sys.executable)
     target = staging / "package"
+    package = "libtpu-nightly" if wanted.startswith(_OLD_NIGHTLY_PREFIX) else "libtpu"
     options = ("--no-deps", "--only-binary=:all:", "--no-cache-dir", "--no-input", "--disable-pip-version-check")
     try:
         if util.find_spec("pip") is None:  # Environments that uv or pipx made have no pip.
             run(python, "-m", "venv", staging / "venv")
             python = staging / "venv/bin/python"
-        run(python, "-m", "pip", "install", *options, "--target", target, f"libtpu=={wanted}")
+        run(python, "-m", "pip", "install", *options, "--target", target, f"{package}=={wanted}")
     except subprocess.TimeoutExpired as error:
         raise InstallError(f"libtpu {wanted} was not installed within {_INSTALL_LIMIT_S} s. Try again.") from error
     except subprocess.CalledProcessError as error:
         reason = failure_reason(error.stderr.strip() or error.stdout)
-        raise InstallError(
-            f"libtpu {wanted} could not be installed: {reason}. "
-            "Check the version and the network, or give the path of a libtpu.so. It exists for x86-64 Linux only."
-        ) from error
+        raise InstallError(f"libtpu {wanted} could not be installed: {reason}. {_advice(wanted)}") from error
     return target
+
+
+def _advice(wanted: str) -> str:
+    if ".dev" not in wanted and "nightly" not in wanted:
+        return "Check the version and the network, or give the path of a libtpu.so. It exists for x86-64 Linux only."
+    return (
+        "This is a nightly build, and Google publishes those on a page of its own, not on PyPI. To install it from "
+        f"there, set PIP_FIND_LINKS={_NIGHTLY_INDEX} and run this again. Or give --libtpu the path of your image's "
+        "libtpu.so, or a released version, which may refuse other flags."
+    )
