@@ -28,6 +28,7 @@ Default is empty, the key is unset or empty, and its meaning may say what happen
 """
 # Each of these pages explains the top-level keys beside it. recipes.md explains all the others.
 KEYS_BY_PAGE = {
+    "check.md": ("check",),
     "clusters.md": ("cluster", "containers_per_host"),
     "estimates.md": ("estimate",),
     "experiments.md": ("max_repeats", "repeats", "tune"),

@@ -40,7 +40,7 @@ def check_memory(variant: Variant, checks: Checks, has_params_elsewhere: bool) -
     findings = []
     if memory.total > _CANNOT_FIT * memory.capacity and checks.memory and not has_params_elsewhere:
         message = (
-            f"The model does not fit: it is estimated at {figures}. {_ADVICE} If you know that it fits, set "
+            f"The model does not fit, by its estimate of {figures}. {_ADVICE} If you know that it fits, set "
             "`check.memory` to false."
         )
         findings.append(Finding(severity="error", message=message))

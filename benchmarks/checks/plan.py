@@ -81,6 +81,8 @@ class _Report:
         self.checks: list[str] = []
         self.unchecked: list[Unchecked] = []
         self.answer: Answer | None = None
+        self.predictions: list[Finding] = []
+        """These findings come from a table or an estimate, and not from the trainer itself."""
         self.has_params_elsewhere = False
         self.estimated_gib: float | None = None
         self.compiled_gib: float | None = None
@@ -115,6 +117,7 @@ class _Report:
         if params.line:
             self.checks.append(f"params: {params.line}")
         self.findings += params.findings
+        self.predictions += params.findings
         self.has_params_elsewhere = params.has_params_elsewhere
 
     def estimate_memory(self) -> None:
@@ -122,6 +125,7 @@ class _Report:
         if memory.line:
             self.checks.append(f"memory: {memory.line}")
         self.findings += memory.findings
+        self.predictions += memory.findings
         self.estimated_gib = memory.estimated_gib
 
     def compile(self, compile_model: ModelCompiler, say: Callable[[str], None]) -> None:
@@ -134,6 +138,8 @@ class _Report:
             return
         say(f"Compiling the model of {self.variant.name}")
         compiled = compile_model(self.variant, self.answer.choice.libtpu)
+        if compiled.compiler:
+            self._turn_predictions_into_warnings()
         if compiled.finding:
             self.findings.append(compiled.finding)
         if compiled.unchecked:
@@ -142,6 +148,12 @@ class _Report:
         if compiled.bytes_per_chip:
             self.compiled_gib = compiled.bytes_per_chip / GIB
             self.checks.append(f"model: {figure(self.compiled_gib, 3)} GiB a chip, compiled by {compiled.compiler}")
+
+    def _turn_predictions_into_warnings(self) -> None:
+        """The real trainer and the real compiler have answered, and their answer decides."""
+        for index, finding in enumerate(self.findings):
+            if finding in self.predictions:
+                self.findings[index] = finding.model_copy(update={"severity": "warning"})
 
     def add_scheduling(self, scheduling: Scheduling) -> None:
         """Only `never` is an error, since waiting and scaling from zero are normal on a sound cluster."""

@@ -78,11 +78,12 @@ def test_static_errors_are_each_variants_own(cli):
     assert "ici_fsdp_parallelism" in cli.refusal("run", recipe, "--dry-run")
 
 
-def test_a_model_that_is_far_too_large_is_warned_of(cli):
+def test_a_model_that_is_far_too_large_fails(cli):
     matrix = {"params.model_name": ["llama3-405b", "llama2-7b"]}
     recipe = cli.recipe(trainer="maxtext", accelerator="h100-80gb-8", matrix=matrix)
-    large, small = cli.json("check", recipe)["variants"]
-    assert "may not fit" in messages(large, "warning")
+    large, small = cli.json("check", recipe, status=1)["variants"]
+    assert "does not fit" in messages(large, "error")
+    assert small["ok"]
     assert "may not fit" not in messages(small, "warning")
 
 
@@ -95,7 +96,8 @@ def test_a_bundle_for_another_platform_is_warned_of():
 
 def test_the_known_refusal_is_found_in_49_catalogue_models_unless_libtpu_is_old():
     def warned(model, **keys):
-        accelerator = {"tpu-v5e": "v5litepod-256", "tpu-v5p": "v5p-128", "tpu-v6e": "v6e-256"}[model.tuned_for]
+        slices = {"tpu-v5e": "v5litepod-256", "tpu-v5p": "v5p-128", "tpu-v6e": "v6e-256"}
+        accelerator = model.accelerator or slices[model.tuned_for]
         findings = static_findings(plan_of(model=model.name, accelerator=accelerator, **keys).variants[0])
         return any("0.0.53.3 and 0.0.55 refuse" in it.message for it in findings if it.severity == "warning")
 

@@ -292,6 +292,14 @@ def test_maxtext_gets_the_absolute_path_of_a_base_config(cli, machine):
     assert machine.compiler_requests()[-1]["argv"][3] == str(cli.folder / "mine.yml")
 
 
+def test_a_model_that_maxtext_compiles_passes_whatever_the_tables_and_the_estimate_say(cli):
+    params = {"of_my_fork": 1, "model_name": "llama2-70b"}
+    variant = checked_variant(cli, *WITH_MAXTEXT, trainer="maxtext", accelerator="v6e-4", params=params)
+    warnings = " ".join(finding["message"] for finding in variant["findings"])
+    assert "has no such param" in warnings
+    assert "does not fit" in warnings
+
+
 def test_maxtexts_own_error_is_passed_on(cli):
     recipe = {"trainer": "maxtext", "accelerator": "v6e-4", "params": {"remat_policy": "nope"}}
     [error] = errors(checked_variant(cli, *WITH_MAXTEXT, status=1, **recipe))

@@ -103,6 +103,8 @@ def _refusal_of_name(name: str, checkout: Checkout | None) -> Refusal:
 
 def _as_parsed(name: str, value: Any) -> Any:
     """Return the value as MaxText hands it to its types."""
+    if "." in name:
+        return value  # MaxText changes nothing within a section.
     if isinstance(value, str) and value.lower() == "none":
         value = None
     if value is None and name in _NONE_IS_EMPTY_TEXT:
