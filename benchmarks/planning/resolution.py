@@ -12,6 +12,7 @@ from benchmarks.planning.definitions import Definitions
 from benchmarks.planning.edits import edits_in
 from benchmarks.planning.hiding import Hider
 from benchmarks.planning.matrix import cell_name
+from benchmarks.planning.needs import unmet_needs
 from benchmarks.planning.request import chosen_cluster_keys
 from benchmarks.planning.soak import with_soak_keys_applied
 from benchmarks.spec.keys.own_code import Source
@@ -78,16 +79,17 @@ class Resolver:
         name = cell_name(axes) or self._recipe_name
         if is_stand_in(settings.framework, settings.hardware):
             name += " (stand-in)"
+        flags = flags_for(settings, tuple(edits))
         variant = Variant.model_construct(
             name=name,
             axes=axes,
             settings=settings,
             edits=tuple(edits),
-            flags=flags_for(settings, tuple(edits)),
+            flags=flags,
             baseline=None,
             param_notes=resolution.notes,
             cautions=tuple(cautions),
-            blockers=resolution.blockers,
+            blockers=(*resolution.blockers, *unmet_needs(data, flags)),
             is_mesh_blocked=resolution.is_mesh_blocked,
             rewritten_variables=(),
             command_flags=command,
