@@ -147,6 +147,13 @@ class Trainer(ABC):
     def program(self, variant: Variant, context: TrialContext) -> Program:
         """Return the argv and the variables of each trainer process. Compiler flags belong in `edits`, not here."""
 
+    def keys_for_argv(self, argv: Sequence[str], env: Mapping[str, str]) -> dict[str, Any] | None:
+        """Return the recipe keys that would start what this argv and env start, or None for another program.
+
+        Raises InputError, with the reason as a clause, if the program is its own and no keys say just the same.
+        """
+        return None
+
     def fewest_slices(self, model: Model) -> int:
         """Return the number of slices that the model's own params need."""
         return 1
