@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from benchmarks.errors import InputError
-from benchmarks.trainers import standard_log
+from benchmarks.trainers import standard_log, standard_records
 from benchmarks.trainers.faults import Fault
 from benchmarks.trainers.standard_metrics import METRIC_LINES, MetricLine
 
@@ -209,6 +209,14 @@ class Trainer(ABC):
     def devices(self, lines: Sequence[str]) -> int | None:
         """Return the number of JAX devices that these lines of its start-up state."""
         return standard_log.devices_in(lines)
+
+    def stated_params(self, lines: Sequence[str]) -> dict[str, str]:
+        """Return the params that these lines of its start-up state. `run_name` and `steps` tell saved runs apart."""
+        return standard_records.params_in(lines)
+
+    def line_of_record(self, record: Mapping[str, Any]) -> str | None:
+        """Return a JSON object of its metrics file as a line of its log, or None if the object is something else."""
+        return standard_records.line_of_record(record)
 
     def tokens_per_step(self, variant: Variant) -> float | None:
         return variant.settings.tokens_per_step
