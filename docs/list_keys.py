@@ -34,6 +34,7 @@ KEYS_BY_PAGE = {
     "experiments.md": ("max_repeats", "repeats", "tune"),
     "flags.md": ("bundles", "neuron_cc_flags", "xla_flags"),
     "notifications.md": ("notify",),
+    "importing-logs.md": ("reference",),
     "pathways.md": ("pathways",),
     "soak.md": ("checkpoints", "disruptions", "objectives", "stall"),
     "trainers.md": ("axlearn", "maxtext", "mesh", "mesh_rules", "source"),
