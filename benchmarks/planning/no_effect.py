@@ -20,7 +20,8 @@ def identical_variants(variants: Sequence[Variant]) -> Iterator[str]:
     first_by_content: dict[object, Variant] = {}
     for variant in variants:
         settings = variant.settings
-        content = (settings.model_dump_json(), repr(settings.trainer_options), variant.flags.effect())
+        keys = settings.model_dump_json(exclude={"reference"})
+        content = (keys, repr(settings.trainer_options), variant.flags.effect())
         first = first_by_content.setdefault(content, variant)
         if first is not variant:
             yield (
