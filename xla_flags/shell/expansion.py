@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from xla_flags.shell.arithmetic import calculate
 from xla_flags.shell.patterns import edited
 from xla_flags.shell.state import State
-from xla_flags.shell.syntax import Script, Word
+from xla_flags.shell.syntax import Script, Word, parse
 from xla_flags.shell.values import BREAK, GAP, is_known, unknown, without_blanks
 
 if TYPE_CHECKING:
@@ -22,6 +22,12 @@ _IN_QUOTED_TEXT = re.compile(r'\\\n|\\(?P<escaped>[$`"\\])|\$(?P<name>[A-Za-z_]\
 _IN_BARE_TEXT = re.compile(r"\\\n|\\(?P<escaped>.)|\$(?P<name>[A-Za-z_]\w*|\d)")
 _PARAMETER = re.compile(r"\$\{(?P<name>\w+|[@*#])(?:\[(?P<index>[@*]|\d+)\])?(?P<operator>:?[-=+?]|\}\Z)", re.ASCII)
 _EDITED_PARAMETER = re.compile(r"\$\{(?P<name>\w+)(?P<edit>[#%/,^].*)\}", re.ASCII)
+_SPACES = re.compile(rb"(\s|\\\n)+")
+_PRINTED_DOCUMENT = re.compile(
+    r"""\$\(\s*cat\s*<<(?P<strips_tabs>-?) *(?P<quote>['"]?)(?P<end>\w+)(?P=quote) *\n(?P<body>.*)\n\t*(?P=end)\s*\)""",
+    re.DOTALL,
+)
+_QUOTES_IN_A_DOCUMENT = {'"': r"\"", r"\"": r"\\\""}
 _ANSI_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
 
 
@@ -51,8 +57,9 @@ class _Expander:
         text = ""
         position = word.start
         for node in _outermost_parts(word.nodes):
-            # Within double quotes, a node may begin with the spaces before it.
-            start = node.end_byte - len(self._script.data[node.start_byte : node.end_byte].lstrip())
+            # Within double quotes, a node may begin with the spaces and the continued lines before it.
+            spaces = _SPACES.match(self._script.data, node.start_byte, node.end_byte)
+            start = spaces.end() if spaces else node.start_byte
             if start < position or node.end_byte > word.end:
                 continue
             text += self._plain(self._script.between(position, start), quoted)
@@ -94,7 +101,20 @@ class _Expander:
             number = calculate(expression, self._state.value)
             if number is not None:
                 return str(number)
+        elif document := _PRINTED_DOCUMENT.fullmatch(source):
+            return self._here_document(document, source)
         return unknown(source)
+
+    def _here_document(self, document: re.Match[str], source: str) -> str:
+        """Expand `$(cat <<END ... END)`. Its text is read as if in double quotes, where a quote is only a character."""
+        body = re.sub(r"(?m)^\t+", "", document["body"]) if document["strips_tabs"] else document["body"]
+        if not document["quote"]:
+            escaped = re.sub(r'\\.|"', lambda found: _QUOTES_IN_A_DOCUMENT.get(found[0], found[0]), body)
+            script = parse(f'value="{escaped}"')
+            if script.first_error():
+                return unknown(source)
+            body = text_of(script.word(script.root), self._state).partition("=")[2]
+        return body.rstrip("\n")
 
     def _parameter(self, node: Node, start: int, quoted: bool) -> str:
         """Expand `${NAME}` or `${NAME:-default}`. A variable that nothing here has set takes its default."""

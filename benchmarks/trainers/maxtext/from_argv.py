@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -16,7 +16,7 @@ from xla_flags.shell.values import GAP
 
 _MODULE = re.compile(r"(src\.)?(MaxText\.train|maxtext\.trainers\.pre_train\.train)")
 _SCRIPT = re.compile(r"(\./)?(src/)?(MaxText/train|maxtext/trainers/pre_train/train)\.py")
-_BASE_CONFIG = re.compile(r"(\./)?(src/)?(MaxText|maxtext)/configs/base\.yml")
+_BASE_CONFIG = re.compile(r"(\./)?(src/)?(MaxText|maxtext)/configs/+base\.yml")
 _PYTHON = re.compile(rf"(.*/)?python[\d.]*|{GAP.pattern}")
 _OWN_KEYS = {"run_name": "name", "base_output_directory": "output_dir"}
 """Each trial gets its own value for these params, from these keys of the recipe."""
@@ -32,7 +32,7 @@ _ValueLoader.add_implicit_resolver(
 _ValueLoader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
 
 
-def keys_for(argv: Sequence[str]) -> dict[str, Any] | None:
+def keys_for(argv: Sequence[str], env: Mapping[str, str]) -> dict[str, Any] | None:
     """Return None for another program. Raises InputError if the keys could not say just what the argv does."""
     python, *arguments = argv
     keys: dict[str, Any] = {}
@@ -58,6 +58,12 @@ def keys_for(argv: Sequence[str]) -> dict[str, Any] | None:
             section["base_config"] = config
     if section:
         keys["maxtext"] = section
+    # MaxText also takes a param from the variable M_NAME, and refuses one that is given in both ways.
+    for name in ("steps", *_OWN_KEYS):
+        variable = f"M_{name.upper()}"
+        if variable in env:
+            arguments.insert(0, f"{name}={env[variable]}")
+            keys.setdefault("env", {})[variable] = None
     return keys | _keys_of_params(arguments)
 
 
