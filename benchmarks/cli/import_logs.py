@@ -24,7 +24,7 @@ class ImportLogsOptions(AbOptions, StoreOption, JsonOption):
         "--date", metavar="DATE", help="When the run was made, such as 2026-03-14.  [default: the logs' own date]"
     )
     separate: bool = option(
-        "--separate", is_flag=True, help="Never make one trial of two files, even if they look like one run's."
+        "--separate", is_flag=True, help="Take files for separate runs, even if they look like copies or hosts of one."
     )
     run_id: str | None = option("--run-id", metavar="ID", help="Name the run.")
 

@@ -68,13 +68,16 @@ class FoundTrial:
 
 
 def trials_of(pieces: Iterable[Piece], variant: Variant, are_files_separate: bool) -> list[FoundTrial]:
-    """Return the trials that one variant's pieces show. With `are_files_separate`, no trial spans two files."""
+    """Return the trials that one variant's pieces show.
+
+    With `are_files_separate`, two files that have the same step numbers are two trials. Parts are still joined.
+    """
     trials: list[FoundTrial] = []
     for piece in sorted(pieces, key=_order_of_events):
         candidates = trials
         if are_files_separate:
             candidates = [trial for trial in trials if piece.stream.file in trial.files]
-        if not (_add_as_same_steps(piece, candidates) or _add_as_later_steps(piece, candidates)):
+        if not (_add_as_same_steps(piece, candidates) or _add_as_later_steps(piece, trials)):
             trials.append(FoundTrial(variant, [FoundAttempt([piece])]))
     if all(trial.began for trial in trials):
         return sorted(trials, key=lambda trial: trial.began or 0)

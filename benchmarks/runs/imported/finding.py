@@ -23,7 +23,7 @@ _TO_KEEP_APART = "If they are separate runs, add --separate."
 
 class Finder:
     def __init__(self, spool: Spool, date: float | None, separate: bool, secrets: Secrets, listener: Listener) -> None:
-        """With `separate`, two files never make one trial."""
+        """With `separate`, no file is taken for a copy of another, or for another host of its run."""
         self._spool = spool
         self._date = date
         self._separate = separate

@@ -39,7 +39,7 @@ class ImportOptions:
     workloads: Sequence[Given] = ()
     date: str | None = None
     separate: bool = False
-    """Two files never make one trial."""
+    """No file is taken for a copy of another, or for another host of its run."""
     run_id: str | None = None
     store: str | None = None
 

@@ -78,13 +78,14 @@ def test_the_parts_of_a_log_are_joined(importer):
     assert trial["mean_step_time_s"] == pytest.approx(importer.trials(logs.bare(RUN))[0]["mean_step_time_s"], abs=2e-4)
 
 
-def test_metrics_that_maxtext_split_over_files_are_joined_by_folder(importer):
+@pytest.mark.parametrize("options", [(), ("--separate",)])
+def test_metrics_that_maxtext_split_over_files_are_joined_by_folder(importer, options):
     for run in runs(2):
         records = logs.metrics_records(run.but(step_s=4 + run.seed))
         for first in (0, 5, 10, 15):
             name = f"out/{run.seed}/metrics/metrics_step_{first:06}_to_step_{first + 4:06}.txt"
             importer.write(name, logs.json_lines(records[first : first + 5]))
-    trials = importer.json("out")["variants"][0]["trials"]
+    trials = importer.json("out", *options)["variants"][0]["trials"]
     assert [(trial["steps"], round(trial["mean_step_time_s"], 1)) for trial in trials] == [(20, 4), (20, 5)]
 
 
