@@ -14,7 +14,7 @@ MAXTEXT_FAULTS = (
     # This one comes from the prelude that looks for MaxText.
     Fault(
         "exit",
-        f"{NOT_FOUND}: ",
+        f"{NOT_FOUND}: (?P<quote>.*)",
         "has no MaxText",
         recurs="always",
         advice="Name an `image`, a `python` or a `source` that has it, or your own entry as `maxtext.module`.",
