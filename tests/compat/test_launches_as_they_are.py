@@ -141,3 +141,9 @@ def test_files_that_xpk_would_treat_otherwise_are_named(cli, dry):
 
     subprocess.run(["git", "add", "--force", "tokenizer.model"], cwd=tree, check=True)
     assert "Warning" not in dry(*args, "--set=source={folder: tree, exclude: [private.md]}")[1]
+
+
+def test_a_model_that_only_older_maxtext_takes_runs_with_the_older_module(dry):
+    args = (*RUNNER, *FLAGS, *PUSHED, "--device_type=v5p-1024", "--model_name=deepseek3_671b_v5p_1024")
+    assert "--set maxtext.module=MaxText.train" in dry(*args)[1]
+    assert "refused" not in dry(*args, "--set=maxtext.module=MaxText.train")[1]

@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeGuard
 
+from benchmarks.catalogue.model import BUILT_IN
 from benchmarks.errors import InputError
 from benchmarks.spec.variant import target_of
 from benchmarks.trainers.base import (
@@ -28,7 +29,7 @@ from benchmarks.trainers.maxtext.description import describe_params
 from benchmarks.trainers.maxtext.faults import MAXTEXT_FAULTS
 from benchmarks.trainers.maxtext.finding import with_any_layout
 from benchmarks.trainers.maxtext.known_params.check import check_params
-from benchmarks.trainers.maxtext.options import BASE_CONFIG, MODULE, OLD_BASE_CONFIG, MaxTextOptions
+from benchmarks.trainers.maxtext.options import BASE_CONFIG, MODULE, OLD_BASE_CONFIG, OLD_MODULE, MaxTextOptions
 from benchmarks.trainers.maxtext.parallelism import plan_maxtext_mesh
 from benchmarks.trainers.maxtext.precedence import merge_params, uploads_dumps
 from benchmarks.trainers.maxtext.profiling import profiled_steps
@@ -65,7 +66,7 @@ class MaxText(Trainer):
                 "Set those instead."
             )
         steps_in_params = settings.params.get("steps")
-        steps = settings.steps or steps_in_params or DEFAULT_STEPS
+        steps = settings.steps or steps_in_params or (model and model.steps) or DEFAULT_STEPS
         if type(steps) is not int or steps < 1:
             raise InputError(f"params.steps is {steps!r}. Give a whole number from 1, as `steps`.")
         if not self.runs_on(settings.hardware.platform):
@@ -256,8 +257,13 @@ class MaxText(Trainer):
 
 
 def _blockers_of_model(settings: Settings, model: Model) -> Iterator[str]:
-    if model.broken:
-        yield f"The model {model.name} is broken: {model.broken}. Mend it in a model of your own that extends it."
+    # The catalogue's models are broken for today's MaxText, and worked with the MaxText of their time.
+    is_built_in = model.origin == BUILT_IN
+    if model.broken and not (is_built_in and settings.trainer_options.is_old_module):
+        advice = "Mend it in a model of your own that extends it."
+        if is_built_in:
+            advice += f" If your image has a MaxText from before 0.2, say so with --set maxtext.module={OLD_MODULE}."
+        yield f"The model {model.name} is broken: {model.broken}. {advice}"
     reads_other_data = settings.params.get("dataset_type") != model.params.get("dataset_type")
     for name, explanation in model.needs.items():
         if reads_other_data and name.startswith(_DATA_PARAM_PREFIXES):
