@@ -112,6 +112,11 @@ class MaxText(Trainer):
             return Program(with_any_layout(argv), _env(settings), executable=argv[0])
         return Program(argv, _env(settings))
 
+    def keys_for_argv(self, argv: Sequence[str], env: Mapping[str, str]) -> dict[str, Any] | None:
+        from benchmarks.trainers.maxtext.from_argv import keys_for
+
+        return keys_for(argv, env)
+
     def fewest_slices(self, model: Model) -> int:
         sizes = [size for key, size in model.params.items() if key.startswith("dcn_") and key.endswith("_parallelism")]
         return prod(size for size in sizes if isinstance(size, int) and size > 0)
