@@ -30,8 +30,8 @@ _WORDS = ("run", "recipe", "owner", "created", "state")
 def list_command(options: FilterOptions, store: str | None, as_json: bool) -> None:
     """List the stored runs, with their chip-hours and cost.
 
-    The oldest is first. Give --owner, --recipe or --state several times to keep any of the values. Dates are in this
-    machine's time zone, unless they name another.
+    The oldest is first. Give --owner or --state several times to keep any of the values. Dates are in this machine's
+    time zone, unless they name another.
 
     \b
     Examples:

@@ -15,10 +15,10 @@ class WhoseRunsOptions(Options):
     owner: Sequence[str] = option(
         "--owner", multiple=True, metavar="USER", help="Only the runs that this user started."
     )
-    recipe: Sequence[str] = option("--recipe", multiple=True, metavar="NAME", help="Only the runs of this recipe.")
+    recipe: str | None = option("--recipe", metavar="NAME", help="Only the runs of this recipe.")
 
     def run_filter(self) -> RunFilter:
-        return RunFilter(owners=self.owner, recipes=self.recipe)
+        return RunFilter(owners=self.owner, recipe=self.recipe)
 
 
 class FilterOptions(WhoseRunsOptions):

@@ -282,6 +282,8 @@ class Tuning(Strategy):
         return sum(spent) + more_trials * max(spent, default=0) <= (self._tune.chip_hours or math.inf)
 
     def _chip_hours(self, trial: Summary) -> float:
+        if began_under_first_release(self.record):  # Its budget left out replaced tries, and counted waits.
+            trial = trial.model_copy(update={"earlier_tries": (), "badput_s": {}})
         return chip_hours(trial, self._base.chips)
 
     def _variant(self, point: int) -> Variant:

@@ -127,6 +127,8 @@ def _changes_of_schedule(new_run: NewRun, supervisor: Supervisor, current: "Sche
     yield from changes_between(old, new, new_run.plan.secrets)
     if old.notify != new.notify:
         yield f"notify was {old.notify}, and is now {new.notify}"
+    if old.prices != new.prices:
+        yield f"prices was {old.prices}, and is now {new.prices}"
     if old.name != new.name:
         yield "with another name, the recipe begins a new history"
 

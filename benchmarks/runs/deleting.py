@@ -13,7 +13,7 @@ from benchmarks.runs.removal import LeftAlone, Removal, held, require_no_link, r
 from benchmarks.runs.snapshots import sources_of
 from benchmarks.store.deletion import Deletion, begun_deletion, hide_run, output_key, remove_remains
 from benchmarks.store.folders import Damaged
-from benchmarks.store.runs import Store, StoredRun, run_arguments
+from benchmarks.store.runs import Store, StoredRun, is_cancelled, run_arguments
 
 
 @dataclass(frozen=True)
@@ -96,11 +96,10 @@ def _plan_for_whole_run(run: StoredRun) -> PlannedDeletion:
 def _plan_without_record(store: Store, run_id: str) -> PlannedDeletion:
     """Without its record, only its trials can show that a run is over."""
     folder = store.folder_of(run_id)
-    is_cancelled = bool(folder.numbers("cancellations"))
     has_open_trial = any(
         trial.has("intent.json") and not trial.has("summary.json") for trial in store.trials_of(run_id)
     )
-    if has_open_trial and not is_cancelled:
+    if has_open_trial and not is_cancelled(folder):
         raise LeftAlone(
             f"The run {run_id} is damaged, and has a trial that never ended, so it may be live. If it ran on a "
             f"cluster, end it first: slicebench cancel {run_arguments(run_id, store.place)}. If it ran on this "

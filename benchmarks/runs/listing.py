@@ -36,6 +36,8 @@ class ListedRun(RunOverview):
     """A run's row in `list`. Its spending is the same as in its result."""
 
     owner: str
+    imported: bool
+    """Whether it ran elsewhere. Its chip-hours are then those that its logs show, and its owner is who imported it."""
     chip_hours: float
     cost: float | None
     unpriced_chips: Sequence[str]
@@ -43,12 +45,15 @@ class ListedRun(RunOverview):
     @classmethod
     def of(cls, state: RunState, site: SitePrices) -> Self:
         spending = state.spending(state.chip_hours(), site)
-        return cls(**state.overview(), owner=state.run.record.user, **vars(spending))
+        record = state.run.record
+        return cls(**state.overview(), owner=record.user, imported=record.is_imported, **vars(spending))
 
 
 class Totals(Record):
     runs: int
     chip_hours: float
+    imported_chip_hours: float
+    """The part of `chip_hours` that imported runs spent elsewhere."""
     cost: float | None
     """That of the runs that have a cost. It is None if none has."""
     unpriced_runs: int
@@ -62,6 +67,7 @@ class Totals(Record):
         return cls(
             runs=len(runs),
             chip_hours=math.fsum(run.chip_hours for run in runs),
+            imported_chip_hours=math.fsum(run.chip_hours for run in runs if run.imported),
             cost=math.fsum(costs) if costs else None,
             unpriced_runs=len(unpriced),
             unpriced_chips=sorted({chip for run in unpriced for chip in run.unpriced_chips}),
@@ -69,6 +75,8 @@ class Totals(Record):
 
     def sentence(self) -> str:
         text = f"Total: {counted(self.runs, 'run')}, {hours_text(self.chip_hours)} chip-hours"
+        if self.imported_chip_hours:
+            text += f" ({hours_text(self.imported_chip_hours)} of them in imported runs)"
         if self.cost is None:
             return f"{text}."
         return f"{text}, cost {cost_text(self.cost)}."
@@ -88,7 +96,7 @@ class RunFilter:
     """Says which runs to keep. An empty collection keeps all."""
 
     owners: Collection[str] = ()
-    recipes: Collection[str] = ()
+    recipe: str | None = None
     states: Collection[str] = ()
     since: float = -math.inf
     until: float = math.inf
@@ -97,7 +105,7 @@ class RunFilter:
     def keeps_record(self, record: RunRecord) -> bool:
         if self.owners and record.user.casefold() not in map(str.casefold, self.owners):
             return False
-        if self.recipes and record.name not in self.recipes:
+        if self.recipe not in (None, record.name):
             return False
         return self.since <= record.created < self.until
 

@@ -87,7 +87,7 @@ def _unambiguous(text: str, default: datetime) -> datetime:
     orders = [(False, False), (True, False), (False, True)]
     if re.match(r"\d{4}", text):
         orders = [(False, True)]
-    readings = set()
+    readings: set[datetime] = set()
     with warnings.catch_warnings():
         warnings.simplefilter("error", parser.UnknownTimezoneWarning)
         try:

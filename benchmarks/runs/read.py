@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from benchmarks.experiments import strategy_for
+from benchmarks.experiments.trials import began_under_first_release
 from benchmarks.loop.conclusion import Statement, StoredConclusion, evidence_digest, stored_conclusion
 from benchmarks.loop.strategy import health_statements, without_outcome
 from benchmarks.measure.chip_hours import stored_chip_hours
@@ -155,7 +156,8 @@ def result_of(run: StoredRun) -> RunResult:
     chip_hours = run_state.chip_hours(trials)
     spending = run_state.spending(chip_hours, site)
     findings = dict(conclusion.findings)
-    if "chip_hours" in findings:  # A tuning's conclusion has this key too, and an old one did not count every try.
+    # A tuning has this key too, for its finished trials alone. That of a run of 0.1.0 stays as it was printed then.
+    if "chip_hours" in findings and not began_under_first_release(run.record):
         findings["chip_hours"] = spending.chip_hours
     variants = []
     for name, side in sides.items():

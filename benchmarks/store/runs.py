@@ -48,6 +48,12 @@ def run_arguments(run_id: str, place: str) -> str:
     return f"{run_id} --store {shlex.quote(place)}"
 
 
+def is_cancelled(run_folder: RecordFolder) -> bool:
+    """Return whether a run is asked to stop, without reading its record."""
+    cancellation = run_folder.latest("cancellations", Cancellation)
+    return cancellation is not None and not cancellation.withdrawn
+
+
 class StoredRun(RecordFolder):
     """Reads and writes the records of one run."""
 
@@ -116,8 +122,7 @@ class StoredRun(RecordFolder):
         return self.names("trials")
 
     def is_cancelled(self) -> bool:
-        cancellation = self.latest("cancellations", Cancellation)
-        return cancellation is not None and not cancellation.withdrawn
+        return is_cancelled(self)
 
     def set_cancelled(self, cancelled: bool) -> None:
         if cancelled != self.is_cancelled():

@@ -39,6 +39,16 @@ def test_a_tick_makes_one_run_however_often_its_supervisor_starts(cli, record):
     assert store.schedule("nightly").latest_run() == (1, TICK)
 
 
+def test_a_schedule_goes_on_after_its_latest_run_is_deleted_and_its_runs_are_its_makers(cli, record, monkeypatch):
+    record = {**record, "user": "ana", "format": 2, "prices": {"cpu": 2}}
+    supervise(cli, record, "--schedule=nightly")
+    cli("delete", TICK, "--yes")
+    monkeypatch.setenv(JOB_NAME, "nightly-29971681")
+    supervise(cli, record, "--schedule=nightly")
+    (run,) = cli.json("list", "--owner=ana")["runs"]
+    assert (run["run"], run["cost"]) == ("nightly-29971681", 2 * run["chip_hours"])
+
+
 def test_unknown_settings_are_refused_before_anything_is_stored(cli, record):
     for options in (["--run=r"], ["--schedule=nightly"], ["--schedule=nightly", "--probe"]):
         refusal = supervise(cli, with_a_new_setting(record), *options, status=2).stderr

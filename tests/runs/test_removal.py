@@ -164,10 +164,13 @@ def test_deleting_an_accepted_run_says_what_it_does_to_the_gate(cli):
 
 
 def test_a_damaged_run_is_deleted_unless_it_may_be_live_and_a_newer_one_never(cli):
-    begin_retry(store_run(Store(), "open", None))
+    resumed = store_run(Store(), "open", None)
+    resumed.set_cancelled(True)
+    resumed.set_cancelled(False)
+    begin_retry(resumed)
+    store_run(Store(), "over")
+    store_run(Store(), "newer")
     for run_id, text in (("over", "{"), ("newer", '{"format": 99}'), ("open", "{")):
-        if run_id != "open":
-            store_run(Store(), run_id)
         (cli.folder / f"store/runs/{run_id}/run.json").write_text(text)
     assert "may be live" in cli.refusal("delete", "open", "--yes")
     assert "newer slicebench" in cli.refusal("delete", "newer", "--yes")
@@ -192,6 +195,18 @@ def test_logs_and_reports_say_that_the_steps_were_pruned(cli):
     page = (cli.folder / "r.html").read_text()
     assert "The steps and logs of 1 trial were pruned" in page
     assert "<svg" not in page
+
+
+def test_an_imported_run_is_listed_as_such_and_is_pruned_and_deleted_like_any_other(cli):
+    (cli.folder / "a.log").write_text("".join(f"completed step: {step}, seconds: 180\n" for step in range(20)))
+    cli("import-logs", cli.fake_recipe(accelerator="v6e-8", prices={"v6e": 2}), "a.log", "--date=2026-03-14")
+    before = all_answers(cli)
+    assert before[0]["totals"]["cost"] == pytest.approx(16)
+    assert "8.00 chip-hours (8.00 of them in imported runs)" in cli("list").stdout
+    assert cli.json(*PRUNE)["runs"]
+    assert all_answers(cli) == before
+    cli("delete", "latest", "--yes")
+    assert (Store().run_ids(), (cli.folder / "a.log").exists()) == ([], True)
 
 
 def all_answers(cli):

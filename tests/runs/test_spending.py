@@ -117,6 +117,7 @@ def test_a_stored_price_wins_over_the_sites_and_a_chip_without_one_is_never_free
     assert listing["totals"] == {
         "runs": 3,
         "chip_hours": 32,
+        "imported_chip_hours": 0,
         "cost": 88,
         "unpriced_runs": 1,
         "unpriced_chips": ["h100"],

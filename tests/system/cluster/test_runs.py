@@ -133,7 +133,11 @@ def test_a_detached_run_is_sent_whole_and_collected_later(cli, recipe, jobsets):
     assert sent == {it["metadata"]["name"]: it["metadata"]["annotations"]["slicebench/spec-hash"] for it in planned}
     cli.wait_until(lambda: all(it.get("status", {}).get("terminalState") for it in jobsets()), 240, every=0.5)
     assert "on the cluster now: 3 successful." in cli("show", "r").stderr
-    assert [(it["state"], it["steps"]) for it in trials(cli.json("resume", "r"))] == [("succeeded", 10)] * 3
+    assert "is live" in cli.refusal("delete", "r", "--yes")  # Its JobSets hold the only copy of its result.
+    result = cli.json("resume", "latest")
+    assert [(it["state"], it["steps"]) for it in trials(result)] == [("succeeded", 10)] * 3
+    assert result["chip_hours"] == pytest.approx(sum(it["ended"] - it["started"] for it in trials(result)) / 3600)
+    assert "may still be on its cluster" not in cli("delete", "r", "--yes").stderr
 
 
 def test_ctrl_c_leaves_the_workload_and_cancel_frees_it(cli, recipe, host_dir, jobsets, make_queue):
