@@ -6,6 +6,7 @@ from benchmarks.cli.base import LazyGroup
 
 COMMANDS_BY_JOB = {
     "Start here": {
+        "import": "importing.command:import_command",
         "init": "cli.authoring:init",
         "check": "cli.check:check",
         "run": "cli.run:run",
