@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from benchmarks.cli.run import recipe_main
     from benchmarks.errors import InputError
     from benchmarks.estimates.record import EstimateResult
+    from benchmarks.importing.importer import ImportedRecipe, import_recipe
     from benchmarks.runs.check import CheckResult
     from benchmarks.runs.compare_runs import RunComparison
     from benchmarks.runs.history import HistoryResult
@@ -29,6 +30,7 @@ __all__ = [
     "EstimateResult",
     "Fault",
     "HistoryResult",
+    "ImportedRecipe",
     "InputError",
     "Program",
     "Recipe",
@@ -49,6 +51,7 @@ __all__ = [
     "estimate",
     "history",
     "import_logs",
+    "import_recipe",
     "recipe_main",
     "report",
     "resume",
@@ -69,6 +72,7 @@ _NAMES_BY_MODULE = {
     "benchmarks.cli.run": ("recipe_main",),
     "benchmarks.errors": ("InputError",),
     "benchmarks.estimates.record": ("EstimateResult",),
+    "benchmarks.importing.importer": ("ImportedRecipe", "import_recipe"),
     "benchmarks.runs.check": ("CheckResult",),
     "benchmarks.runs.compare_runs": ("RunComparison",),
     "benchmarks.runs.history": ("HistoryResult",),
