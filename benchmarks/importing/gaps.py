@@ -200,15 +200,11 @@ def _point_outputs_to_the_trial(settings: dict[str, Any], output_dir: str) -> No
 
 
 def _texts_with_gaps(data: Any) -> list[str]:
-    texts: list[str] = []
-
-    def collect(text: str) -> str:
-        if GAP.search(text):
-            texts.append(text)
-        return text
-
-    _with_texts(data, collect)
-    return texts
+    if isinstance(data, dict):
+        return _texts_with_gaps([*data, *data.values()])
+    if isinstance(data, list):
+        return [text for item in data for text in _texts_with_gaps(item)]
+    return [data] if isinstance(data, str) and GAP.search(data) else []
 
 
 def _brief(source: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from benchmarks.errors import InputError
 from benchmarks.importing.chores import Chores, NotAsData
 from benchmarks.importing.draft import Draft
-from benchmarks.importing.scripts import CHATTER, refuse_syntax_errors, stray_option_error
+from benchmarks.importing.scripts import CHATTER, TOO_MUCH, refuse_syntax_errors, stray_option_error
 from benchmarks.importing.tool_options import is_loose_gap
 from benchmarks.importing.variables import HOST_VARIABLES, Variables, gaps_in
 from benchmarks.trainers.registry import BUILT_IN_TRAINERS, TRAINER_OF_COMMANDS, find_trainer
@@ -50,6 +50,8 @@ def add_host_command(draft: Draft, read_file: FileReader, variables: Variables) 
         state.variables.setdefault(name, unknown(f"${name}"))
 
     steps = steps_of(text, state, read_file, _is_work)
+    if any(step.trace.gave_up for step in steps):
+        raise InputError(TOO_MUCH)
     work = [(step, launch) for step in steps for launch in step.trace.launches if _is_work(launch)]
     _check_programs([launch for _, launch in work], draft)
     for _, launch in work:

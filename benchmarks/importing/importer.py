@@ -26,7 +26,9 @@ from benchmarks.spec.variant import Variant
 from benchmarks.trainers.registry import TRAINER_OF_COMMANDS, trainer_of
 from xla_flags.shell.values import GAP, shown
 
-LONGEST_LAUNCH = 500_000
+_MOST_CHARACTERS = 100_000
+_MOST_LINES = 3_000
+_MOST_DOLLARS = 2_000
 _KEYS_WITH_REFERENCES = ("env", "params")
 _AS_BY_DEFAULT = {"slices": 1, "max_restarts": 0}
 _EXAMPLE_VALUES = {"image": "IMAGE", "output_dir": "gs://BUCKET/FOLDER", "accelerator": "TYPE"}
@@ -80,8 +82,7 @@ def import_text(
 ) -> ImportedRecipe:
     """Import the text of `file`, which is None for the standard input."""
     origin = file.name if file else "the standard input"
-    if len(text) > LONGEST_LAUNCH:
-        raise InputError(f"{origin} has more than {LONGEST_LAUNCH:,} characters, the limit. Is it the right file?")
+    _check_size(text, origin)
     if re.search("[\0\ue000-\ue003]", text + "".join(values.values())):
         raise InputError(f"{origin} or a --var holds characters that are not text. Is it the right file?")
     if file and output and output.exists() and output.samefile(file):
@@ -120,6 +121,17 @@ def import_text(
         warnings=[variables.secrets.masked(warning) for warning in dict.fromkeys(draft.warnings)],
         next_command=_next_command(output, keys, missing, variant, goes_to_a_cluster=bool(draft.tool)),
     )
+
+
+def _check_size(text: str, origin: str) -> None:
+    sizes = (
+        (len(text), _MOST_CHARACTERS, "characters"),
+        (text.count("\n"), _MOST_LINES, "lines"),
+        (text.count("$"), _MOST_DOLLARS, "$ signs"),
+    )
+    for size, limit, unit in sizes:
+        if size > limit:
+            raise InputError(f"{origin} has more than {limit:,} {unit}, the limit. Keep only the lines of the launch.")
 
 
 def _read(

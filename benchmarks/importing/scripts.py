@@ -24,6 +24,8 @@ from xla_flags.shell.values import GAP, shown, without_blanks
 CHATTER = {"echo", "printf", "date", "true", ":", "hostname", "pwd", "printenv", "wait", "which", "type"}
 """These programs only print or wait, so nothing is lost without them."""
 
+TOO_MUCH = "The script has too many statements, or is nested too deeply. Keep only the lines of the launch."
+
 _ONLY_READS = {"cat", "basename", "dirname", "whoami", "tr", "cut", "head", "tail", "grep", "ls", "sleep"}
 _FENCED = re.compile(r"^[ \t]*```[ \t]*(\w*)[ \t]*\n(.*?)^[ \t]*```", re.MULTILINE | re.DOTALL)
 _RUNNER = re.compile(r"(.*[./])?benchmark_runner(\.py)?")
@@ -80,6 +82,8 @@ def read_script(text: str, read_file: FileReader, variables: Variables, number: 
     given = variables.for_shell(set_elsewhere=())
     trace = Trace()
     Shell(State.starting_with({}, given), trace, read_file).run_text(text)
+    if trace.gave_up:
+        raise InputError(TOO_MUCH)
     launches = list({tuple(launch.argv): launch for launch in trace.launches if _reader_of(launch.argv)}.values())
     if not launches:
         variables.forget_shell(given)

@@ -33,7 +33,6 @@ def documents_of(text: str, origin: str) -> list[dict[str, Any]]:
     for part in re.split(r"(?m)^---[ \t]*(?:#.*)?$", text):
         # Empty lines stand for the earlier documents, so that an error names the file's own line.
         data = parse_yaml("\n" * lines_before + part, origin, ("pod_patch",), size).data if part.strip() else None
-        size.add(0, lines_before)  # Those lines count too, which bounds the work on very many documents.
         lines_before += part.count("\n")
         items = data.get("items", [data]) if isinstance(data, dict) else []
         documents += [item for item in items or () if isinstance(item, dict)]

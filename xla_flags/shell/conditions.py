@@ -26,6 +26,7 @@ def outcome_of_brackets(script: Script, node: Node, state: State) -> bool | None
     """Return whether `[ ... ]` or `[[ ... ]]` would succeed, or None if only running it would tell."""
     tried = replace(state, used=set())
     operands = _operands(script, node, tried)
+    state.used.update(tried.used)
     unset = {name for name in tried.used if name.isidentifier() and name not in state.variables}
     if not unset:
         return outcome_of_test(operands)

@@ -165,6 +165,7 @@ class Shell:
         self.effort.statements += 1
         if self.effort.depth > _DEEPEST or self.effort.statements > _MOST_STATEMENTS:
             self.trace.not_followed.append(script.source(node))
+            self.trace.gave_up = True
             return None
         self.effort.depth += 1
         outcome = self._run_by_type(script, node)

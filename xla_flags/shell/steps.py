@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _GROUPS = {"subshell", "compound_statement"}
 _JOINED = {"pipeline", "redirected_statement"}
+_MOST_STEPS = 500
+_VARIABLE = re.compile(r"\$\{?(\w+)")
 _IN_THE_BACKGROUND = re.compile(rb"[ \t]*&(?![&>])")
 
 Piece = list["Node"]
@@ -55,6 +57,9 @@ def steps_of(text: str, state: State, read_file: FileReader, is_wanted: Callable
             waiting += _pieces_within(piece[0])[::-1]
         else:
             steps.append(step)
+        if len(steps) > _MOST_STEPS:
+            step.trace.gave_up = True
+            break
     return steps
 
 
@@ -98,11 +103,13 @@ def _follow(shell: Shell, script: Script, piece: Piece) -> Step:
 
     changed = {name for name, value in after.variables.items() if before.variables.get(name, "\0") != value}
     changed |= before.exported ^ after.exported
-    used = {name for name in after.used if name.isidentifier()}
     is_function = piece[0].type == "function_definition"
     source = script.between(piece[0].start_byte, piece[-1].end_byte).strip()
     if _IN_THE_BACKGROUND.match(script.data, piece[-1].end_byte):
         source += " &"
+    used = {name for name in after.used if name.isidentifier()}
+    # The shell reader expands neither here-documents nor the files that output goes to.
+    used |= before.variables.keys() & set(_VARIABLE.findall(source))
     return Step(
         source=source,
         trace=shell.trace,

@@ -38,6 +38,8 @@ class Trace:
     """These words name what is read into a redirection, a pipe or a substitution."""
     unknown_text: list[str] = field(default_factory=list)
     """What this shell text gives is exported or run, so it could set any variable."""
+    gave_up: bool = False
+    """The text is too long, or nested too deeply, to be followed to its end."""
     has_shell_on_input: bool = False
     """A shell takes its commands from its standard input."""
 
