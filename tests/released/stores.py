@@ -8,6 +8,8 @@ from tests.conftest import ROOT
 
 RELEASE = ROOT / "tests/released/0.1"
 _SENTENCES = {"answer", "notes", "hint"}
+# These are not stored. They are estimated whenever a run is read, so they move when the cost model is refitted.
+_ESTIMATES = {"expected_step_time_s", "expected_step_time_range_s", "ideal_step_time_s"}
 
 
 def assert_holds(now, then, where="the result"):
@@ -15,7 +17,10 @@ def assert_holds(now, then, where="the result"):
     if isinstance(then, dict):
         for key in then.keys() - _SENTENCES:
             assert key in now, f"{where} lacks {key}"
-            assert_holds(now[key], then[key], f"{where}.{key}")
+            if key in _ESTIMATES and then[key]:
+                assert now[key] == pytest.approx(then[key], rel=0.3), f"{where}.{key} is far from {then[key]!r}"
+            else:
+                assert_holds(now[key], then[key], f"{where}.{key}")
     elif isinstance(then, list):
         assert len(now) == len(then), f"{where} has {len(now)} items, and had {len(then)}"
         for index, item in enumerate(then):
