@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from benchmarks.errors import InputError
 from benchmarks.spec.variant import Variant
-from benchmarks.verdicts.own_caveats import first_few
 from xla_flags.spelling import did_you_mean
 
 _STANDARD_INPUT = "-"
+_MOST_WORKLOADS_NAMED = 40
 
 
 class Given(NamedTuple):
@@ -39,8 +39,11 @@ class Choice:
             return [name for name in names if any(fnmatchcase(name, pattern) for pattern in self.workloads)]
         named = [name for name in names if name]
         if len(named) > 1:
+            shown = ", ".join(sorted(named)[:_MOST_WORKLOADS_NAMED])
+            if len(named) > _MOST_WORKLOADS_NAMED:
+                shown += " and more"
             raise InputError(
-                f"{file} holds {len(named):,} workloads: {first_few(named)}. Choose with --workload NAME or "
+                f"{file} holds {len(named):,} workloads: {shown}. Choose with --workload NAME or "
                 "--workload VARIANT=NAME, where NAME may be a pattern. With --workload '*', each is a trial."
             )
         return list(names)
@@ -68,7 +71,7 @@ def choices(variants: Sequence[Variant], files: Sequence[Given], workloads: Sequ
             example = shlex.quote(f"{variants[0].name}={text}")
             raise InputError(
                 f"The recipe has {len(by_name):,} variants, and {text} names none. Write VARIANT=FILE, as in "
-                f"{example}, or give --variant. The variants are {'; '.join(by_name)}."
+                f"{example}, or give --variant or --workload VARIANT=NAME. The variants are {'; '.join(by_name)}."
             )
         for its_name in [name] if name else default_names:
             paths[its_name] += found
