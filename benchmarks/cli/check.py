@@ -53,6 +53,8 @@ def check(
 ) -> None:
     """Find what would fail, with the real compilers and no accelerator.
 
+    It checks the flags, the trainer's params, and whether the model fits the chips' memory.
+
     With --context, --kubeconfig or --on-cluster, it also says whether that cluster would schedule each variant: yes,
     not now, cannot tell, or never. That changes nothing on the cluster.
 

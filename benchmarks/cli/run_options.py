@@ -46,7 +46,7 @@ class ResumeOptions(SupervisorOptions, StoreOption, JsonOption):
 class RunOptions(AbOptions, ClusterOptions, PacingOptions, ResumeOptions):
     detach: bool = option("--detach", is_flag=True, help="Send every trial to the cluster at once, and leave.")
     run_id: str | None = option("--run-id", metavar="ID", help="Name the run. The same id again resumes it.")
-    check: bool = option("--check", is_flag=True, help="First have the real compilers check the flags.")
+    check: bool = option("--check", is_flag=True, help="First check the flags, params and memory.")
     libtpu: str | None = option(
         "--libtpu", metavar="VERSION|PATH", help="The libtpu that checks TPU flags: your image's."
     )

@@ -48,7 +48,7 @@ def check_params(settings: Settings) -> ParamCheck:
 
     summary = f"checked against {values.authority(checkout)}"
     if files.unread:
-        summary += f", without those in {files.unread}, which cannot be read here"
+        summary += f", without those in {files.unread}, which is not on this machine or is not valid YAML"
     has_params_elsewhere = bool(files.params_by_file or files.unread or from_variables)
     return ParamCheck(summary, tuple(problems), has_params_elsewhere)
 
