@@ -57,6 +57,7 @@ bench: .venv/installed-dev .venv/xpk/bin/xpk
 	$(BIN)/python bench/log_intake.py
 	$(BIN)/python bench/listing.py
 	$(BIN)/python -m bench.refusals
+	$(BIN)/python -m bench.import_logs
 
 keys: .venv/installed
 	$(BIN)/python -m docs.list_keys
