@@ -1,4 +1,4 @@
-"""Read `gcluster job submit`. Its options and defaults are those of Cluster Toolkit 1.95.0 (cmd/job/submit.go)."""
+"""Read `gcluster job submit`. Its options and defaults are those of Cluster Toolkit at 104708037 (cmd/job)."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from benchmarks.compat.xpk.defaults import DEBUG_LOGS, XPK_DEFAULTS
 from benchmarks.errors import InputError
 from benchmarks.importing.draft import Draft
 from benchmarks.importing.tool_options import read_options
-from benchmarks.importing.xpk import send_folder, use_parallel_containers
+from benchmarks.importing.xpk import use_parallel_containers
 from runner.hardware import tpus
 from xla_flags.shell.values import GAP, shown
 
@@ -92,7 +92,8 @@ def read_gcluster(arguments: Sequence[str]) -> Draft:
     elif not options.one_container:
         use_parallel_containers(draft)
     if options.base_image is not None:
-        send_folder(options.build_context or ".", draft)
+        draft.set("source", options.build_context or ".")
+        draft.note("no image is built. The cluster pulls the base image, and the trainer runs in a copy of `source`.")
     if options.verbose:
         draft.set("env", DEBUG_LOGS)
     _add_fatal_codes(_items(options.restart_on_exit_codes), draft)
@@ -141,7 +142,7 @@ def _add_placement(options: _Submit, draft: Draft) -> None:
     if not options.queue:
         queue = XPK_DEFAULTS.map_at("cluster")["queue"]
         draft.defaults["queue"] = queue
-        draft.note(f"gcluster asks the cluster for its queue. Set `cluster.queue` if that is not {queue}.")
+        draft.note(f"gcluster asks the cluster for its queue. If that is not {queue}, set `cluster.queue`.")
     draft.set("cluster.spot", options.provisioning == "spot" or None)
     draft.set("cluster.image_pull_secrets", _items([options.pull_secrets or ""]))
     draft.set("cluster.volumes", [_volume(mount) for mount in _items(options.mounts)])

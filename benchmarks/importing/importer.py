@@ -16,7 +16,7 @@ from benchmarks.importing.flags import settle_flags
 from benchmarks.importing.gaps import Missing, settle_names, take_out_gaps
 from benchmarks.importing.host_command import add_host_command
 from benchmarks.importing.manifests import is_manifest, read_manifest
-from benchmarks.importing.scripts import as_shell_text, file_reader, read_script
+from benchmarks.importing.scripts import as_it_was_typed, as_shell_text, file_reader, read_script
 from benchmarks.importing.variables import Variables
 from benchmarks.record import Record
 from benchmarks.spec.files import read_text
@@ -138,6 +138,7 @@ def _read(
     text: str, origin: str, folder: Path, variables: Variables, launch: int | None, default_name: str
 ) -> tuple[Draft, int]:
     read_file = file_reader(folder)
+    text = as_it_was_typed(text)
     if is_manifest(text):
         draft = read_manifest(text, origin, variables, launch)
     else:
@@ -199,6 +200,7 @@ def _tell(draft: Draft, keys: Mapping[str, Any], variant: Variant | None, variab
             "the program runs as a `command`, with the same arguments in every trial. To be measured, it must log "
             "steps as MaxText does, or the recipe needs a `step_pattern` or `metrics`."
         )
+    trying.warn_of_the_coordinator(variant, draft)
     added = variant.settings.params.keys() - keys.get("params", {}).keys()
     if added and draft.is_pathways and "model" not in keys:
         draft.note(f"under Pathways, a run adds the params {', '.join(sorted(added))}. null takes one away.")

@@ -62,7 +62,7 @@ def _add_tpu(template: Manifest, selector: dict[str, str], chips: int, pods: Any
     annotations = (template.get("metadata") or {}).get("annotations") or {}
     label = selector.pop(_TPU)
     topology = selector.pop(_TOPOLOGY, None)
-    if _SLICE_TOPOLOGY in annotations and not topology:
+    if _SLICE_TOPOLOGY in annotations:
         topology = annotations.pop(_SLICE_TOPOLOGY)
         is_cut_out = any(name.startswith("kueue.x-k8s.io/podset-") for name in annotations)
         draft.set("cluster.slicing", "sub" if is_cut_out else "super")
@@ -76,9 +76,10 @@ def _add_tpu(template: Manifest, selector: dict[str, str], chips: int, pods: Any
     except WorkloadError:
         return  # That is reported for every kind of launch alike.
     if (accelerator.hosts, accelerator.chips_per_host) != (pods, chips):
-        draft.warn(
-            f"the manifest has {pods} pods of {chips} chips in a slice, and {name} has {accelerator.hosts} hosts of "
-            f"{accelerator.chips_per_host}. The recipe uses the whole slice."
+        del draft.keys["accelerator"]
+        draft.needs["accelerator"] = (
+            f"The manifest has {pods} pods of {chips} chips in a slice, and its node selector names {name}, which has "
+            f"{accelerator.hosts} hosts of {accelerator.chips_per_host}."
         )
 
 

@@ -12,7 +12,7 @@ from runner.jobset.pathways import INSECURE_GRPC
 from runner.jobset.pods import ROLES
 from xla_flags.routing import Role
 
-_SIDECAR = "colocated-python-sidecar"
+_SIDECARS = ("colocated-python-sidecar", "python-sidecar")
 _OWN_ARGUMENTS = {
     *("--server_port", "--resource_manager_address", "--node_type", "--instance_count", "--instance_type"),
     *("--sidecar_name", "--cloud_pathways_sidecar_shm_directory"),
@@ -46,7 +46,7 @@ def add_servers(containers: Sequence[Manifest], draft: Draft, variables: Variabl
         if role:
             draft.set(f"pathways.{role}_image", container.get("image"))
             _add_server(container, role, draft, variables)
-        elif container["name"] == _SIDECAR:
+        elif container["name"] in _SIDECARS:
             draft.set("pathways.colocated_python_image", container.get("image"))
         else:
             continue

@@ -15,9 +15,12 @@ from xla_flags.routing import Role
 from xla_flags.shell.programs import SHELLS, name_of, read_shell_call
 from xla_flags.shell.values import shown
 
-_CHIP_RESOURCES = ("google.com/tpu", "nvidia.com/gpu", "aws.amazon.com/neuron")
+_TPU = "google.com/tpu"
+_GPU = "nvidia.com/gpu"
+_CHIP_RESOURCES = (_TPU, _GPU, "aws.amazon.com/neuron")
 _SHARED_MEMORY = "/dev/shm"
 _DEFAULT_GRACE_S = 30
+_SET_ON_GPUS = {"JAX_COORDINATOR_ADDRESS", "JAX_COORDINATOR_PORT", "NNODES", "NODE_RANK"}
 _SET_UNDER_PATHWAYS = {"PATHWAYS_HEAD", "JAX_PLATFORMS", "JAX_BACKEND_TARGET", "XCLOUD_ENVIRONMENT"}
 _GENERATED = re.compile(
     r"(\w+\.)*(jobset\.sigs\.k8s\.io|kueue\.x-k8s\.io|xpk\.google\.com|slicebench)/|app\.kubernetes\.io/managed-by"
@@ -46,19 +49,29 @@ def containers_of(template: Manifest) -> list[Manifest]:
     return [*(template["spec"].get("initContainers") or ()), *template["spec"]["containers"]]
 
 
-def chips_of(container: Manifest) -> Any:
+def _amounts(container: Manifest) -> dict[str, Any]:
     resources = container.get("resources") or {}
-    amounts = {**(resources.get("requests") or {}), **(resources.get("limits") or {})}
+    return {**(resources.get("requests") or {}), **(resources.get("limits") or {})}
+
+
+def chips_of(container: Manifest) -> Any:
+    amounts = _amounts(container)
     return next((number_in(amounts[name]) for name in _CHIP_RESOURCES if name in amounts), 0)
 
 
 def env_of(container: Manifest) -> dict[str, Any]:
     """Return the variables that a recipe's `env` can hold."""
+    names = {entry["name"] for entry in container.get("env") or ()}
     env: dict[str, Any] = {}
     for entry in container.get("env") or ():
         source = entry.get("valueFrom")
         if not source:
-            env[entry["name"]] = _as_the_kubelet_reads(_text(entry.get("value")), env)
+            text = _text(entry.get("value"))
+            only_the_kubelet_knows = any(
+                name in names and not isinstance(env.get(name), str) for name in re.findall(r"\$\((\w+)\)", text)
+            )
+            if not only_the_kubelet_knows:
+                env[entry["name"]] = _as_the_kubelet_reads(text, env)
         elif "secretKeyRef" in source:
             env[entry["name"]] = {"secret": source["secretKeyRef"]["name"], "key": source["secretKeyRef"]["key"]}
     return env
@@ -88,14 +101,20 @@ def arguments_of(container: Manifest) -> list[str]:
     return [_as_the_kubelet_reads(_text(word), env) for word in words]
 
 
+def _set_by_a_run(container: Manifest, draft: Draft) -> set[str]:
+    """Return the variables by which the processes find each other. Their values depend on each trial's own JobSet."""
+    if draft.is_pathways:
+        return _SET_UNDER_PATHWAYS
+    return _SET_ON_GPUS if _GPU in _amounts(container) else set()
+
+
 def add_trainer(container: Manifest, draft: Draft, variables: Variables) -> None:
     if not container.get("command"):
         raise InputError("The trainer's container has no `command`, and the image's own cannot be read. Add it.")
     draft.set("image", container.get("image"))
-    env = env_of(container)
-    if draft.is_pathways:
-        env = {name: value for name, value in env.items() if name not in _SET_UNDER_PATHWAYS}
-    draft.set("env", env)
+    draft.set(
+        "env", {name: value for name, value in env_of(container).items() if name not in _set_by_a_run(container, draft)}
+    )
 
     argv = arguments_of(container)
     call = read_shell_call(argv)
@@ -111,7 +130,12 @@ def add_trainer(container: Manifest, draft: Draft, variables: Variables) -> None
 
 
 def add_pod(
-    template: Manifest, role: Role, own: Sequence[Manifest], draft: Draft, servers: Sequence[Manifest] = ()
+    template: Manifest,
+    role: Role,
+    own: Sequence[Manifest],
+    draft: Draft,
+    variables: Variables,
+    servers: Sequence[Manifest] = (),
 ) -> None:
     """Add the rest of a pod. `own` are the role's containers, and `servers` are those of Pathways."""
     spec = template["spec"]
@@ -130,7 +154,9 @@ def add_pod(
         del patch["schedulerName"]
     patch["tolerations"] = [it for it in spec.get("tolerations") or () if it.get("key") not in _CHIP_RESOURCES]
     for field in ("initContainers", "containers"):
-        patch[field] = [_sidecar(it, draft) for it in spec.get(field) or () if it not in own and it not in servers]
+        patch[field] = [
+            _sidecar(it, draft, variables) for it in spec.get(field) or () if it not in own and it not in servers
+        ]
     if own:
         own_patch = _container_patch(own[0], role, draft)
         if own_patch:
@@ -154,13 +180,14 @@ def add_pod(
     )
 
 
-def _sidecar(container: Manifest, draft: Draft) -> Manifest:
+def _sidecar(container: Manifest, draft: Draft, variables: Variables) -> Manifest:
     if chips_of(container):
         raise InputError("The pod's containers share its chips and differ from each other. A recipe has one trainer.")
     kept = dict(container)
+    env_names = {entry["name"] for entry in container.get("env") or ()}
     for field in ("command", "args"):
-        if field in kept:  # Its variables are taken to be its own shell's.
-            kept[field] = [shown(_text(word)) for word in kept[field]]
+        if field in kept:
+            kept[field] = [filled_in_command(_text(word), env_names, variables) for word in kept[field]]
     draft.note(f"the container {shown(container['name'])} is kept as it is, in `cluster.pod_patch`.")
     return kept
 
@@ -169,14 +196,14 @@ def _container_patch(container: Manifest, role: Role, draft: Draft) -> Manifest:
     patch = {field: value for field, value in container.items() if field not in _READ_FIELDS_OF_CONTAINER}
     patch["volumeMounts"] = [it for it in container.get("volumeMounts") or () if it["mountPath"] != _SHARED_MEMORY]
     if role == "trainer":
-        known = env_of(container).keys() | (_SET_UNDER_PATHWAYS if draft.is_pathways else set())
+        known = env_of(container).keys() | _set_by_a_run(container, draft)
         patch["env"] = [entry for entry in container.get("env") or () if entry["name"] not in known]
 
     security = dict(container.get("securityContext") or {})
     is_privileged = security.pop("privileged", False)
-    if role == "trainer" and not is_privileged and "google.com/tpu" in str(container.get("resources")):
+    if role == "trainer" and not is_privileged and _TPU in _amounts(container):
         draft.set("cluster.privileged", False)
-    elif is_privileged and "google.com/tpu" not in str(container.get("resources")) and not draft.is_pathways:
+    elif is_privileged and _TPU not in _amounts(container) and not draft.is_pathways:
         security["privileged"] = True
     patch["securityContext"] = security
 

@@ -83,7 +83,7 @@ def _add_launch(launch: Manifest, draft: Draft, variables: Variables) -> None:
     else:
         trainers = _trainers_among(main.template["spec"]["containers"])
         add_trainer(trainers[0], draft, variables)
-        add_pod(main.template, "trainer", trainers, draft)
+        add_pod(main.template, "trainer", trainers, draft, variables)
         if len(trainers) > 1:
             draft.set("containers_per_host", len(trainers))
     _add_limits(head or main, draft)
@@ -123,9 +123,9 @@ def _add_pathways(head: _Job, workers: _Job, draft: Draft, variables: Variables)
     selector = head.template["spec"].pop("nodeSelector", None) or {}
     draft.add({"cluster": {"head_node_pool": selector.pop("cloud.google.com/gke-nodepool", None)}})
     draft.set("cluster.pod_patch.trainer.spec.nodeSelector", selector)
-    add_pod(head.template, "trainer", trainers, draft, servers)
+    add_pod(head.template, "trainer", trainers, draft, variables, servers)
     worker = [container for container in containers_of(workers.template) if role_of(container) == "worker"]
-    add_pod(workers.template, "worker", worker, draft, servers)
+    add_pod(workers.template, "worker", worker, draft, variables, servers)
     hosts = number_in(workers.spec.get("parallelism"))
     restarts = number_in(workers.spec.get("backoffLimit"))
     if isinstance(hosts, int) and isinstance(restarts, int) and restarts >= hosts > 0:

@@ -28,15 +28,20 @@ TOO_MUCH = "The script has too many statements, or is nested too deeply. Keep on
 
 _ONLY_READS = {"cat", "basename", "dirname", "whoami", "tr", "cut", "head", "tail", "grep", "ls", "sleep"}
 _FENCED = re.compile(r"^[ \t]*```[ \t]*(\w*)[ \t]*\n(.*?)^[ \t]*```", re.MULTILINE | re.DOTALL)
+_LANGUAGES = ("", "bash", "sh", "shell", "console", "yaml", "yml", "json")
 _RUNNER = re.compile(r"(.*[./])?benchmark_runner(\.py)?")
 _ACTIVATES_A_VENV = re.compile(r"(.*/)?bin/activate")
 
 
-def as_shell_text(text: str, origin: str, variables: Variables) -> str:
-    """Undo what copying from a page or a terminal does to a command. Raises InputError if no shell could read it."""
-    blocks = [code for language, code in _FENCED.findall(text) if language in ("", "bash", "sh", "shell", "console")]
+def as_it_was_typed(text: str) -> str:
+    """Undo what copying from a page or a terminal does to any text."""
+    blocks = [code for language, code in _FENCED.findall(text) if language in _LANGUAGES]
     text = "\n".join(blocks) or text
-    text = text.replace("\u00a0", " ")
+    return re.sub(r"\x1b\[[0-9;]*m", "", text).replace("\u00a0", " ")
+
+
+def as_shell_text(text: str, origin: str, variables: Variables) -> str:
+    """Undo what copying does to a command. Raises InputError if no shell could read it."""
     text = re.sub(r"\\[ \t]+\n", "\\\\\n", text)
     text, prompts = re.subn(r"(?m)^[ \t]*\$ ", "", text)
     if prompts:

@@ -25,7 +25,7 @@ _OWN_LINES = re.compile(
 
 def documents_of(text: str, origin: str) -> list[dict[str, Any]]:
     """Return the objects of a YAML or JSON file, with a gap in the place of each placeholder."""
-    text = _PLACEHOLDER.sub(lambda placeholder: unknown(placeholder[0]), text.replace("\u00a0", " "))
+    text = _PLACEHOLDER.sub(lambda placeholder: unknown(placeholder[0]), text)
     text = TO_FILL_IN.sub(gap_to_fill_in, text)
     size = Size(origin)
     documents = []

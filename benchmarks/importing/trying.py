@@ -54,6 +54,14 @@ def add_tools_defaults(draft: Draft) -> None:
     draft.keys["cluster"] = {**defaults, **draft.keys.get("cluster", {})}
 
 
+def warn_of_the_coordinator(variant: Variant, draft: Draft) -> None:
+    if draft.tool and variant.accelerator.platform == "gpu" and trainer_of(variant).runs_users_command:
+        draft.warn(
+            "a run gives JAX_COORDINATOR_ADDRESS with its port, and xpk gives it without. If the program adds the port "
+            "itself, put `export JAX_COORDINATOR_ADDRESS=${JAX_COORDINATOR_ADDRESS%:*}` into `setup`."
+        )
+
+
 def with_source_from(folder: Path, keys: dict[str, Any]) -> None:
     """A launch names its folder from where it is run, and a recipe from where it is stored."""
     if "source" in keys and not keys["source"].startswith(("/", "~")):

@@ -66,7 +66,7 @@ def _add_common_keys(options: _McjaxOptions | _PathwaysOptions, draft: Draft) ->
         draft.set("cluster.node_selector.node.kubernetes.io/instance-type", cpus["machine"])
     if options.command and options.docker_image is None:
         draft.keys.setdefault("image", _DEFAULT_BASE_IMAGE)
-        send_folder(options.script_dir or ".", draft)
+        _send_folder(options.script_dir or ".", draft)
     draft.set("xpk_storage", list(options.storage))
 
 
@@ -91,8 +91,8 @@ def _settle_variables(options: CreateFlags, draft: Draft) -> None:
     options.env = settled
 
 
-def send_folder(folder: str, draft: Draft) -> None:
-    """Where the tool would build an image from a base image and a folder, send that folder as `source`."""
+def _send_folder(folder: str, draft: Draft) -> None:
+    """Where xpk would build an image from a base image and a folder, send that folder as `source`."""
     draft.set("source", folder)
     draft.set("source_in_pod", APP_FOLDER)
     draft.note(f"no image is built. The cluster pulls the base image, and `source` is laid over its {APP_FOLDER}.")

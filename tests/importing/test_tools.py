@@ -173,6 +173,7 @@ def test_a_manifest_that_xpk_wrote(imported):
 def test_a_manifest_as_people_save_it(imported):
     clean = imported(MANIFEST, SLICES=3).text
     assert "slices: 3" in clean
+    assert imported(f"```yaml\n{MANIFEST}```\n", SLICES=3).text == clean
     assert (
         imported(("# Mine\n\n---\n" + MANIFEST + "---\n").replace("\n", "\r\n").encode("utf-16"), SLICES=3).text
         == clean
@@ -188,6 +189,24 @@ def test_a_pathways_jobset_keeps_the_flags_of_each_server(imported, cli, dump):
     assert (recipe.keys["xla_flags"], recipe.warnings) == (flags, "")
     again = recipe.jobset("--set=workload_name=w", "--set=accelerator=v6e-16")
     assert comparable(again) == comparable(jobset)
+
+
+def test_a_slice_that_is_not_the_whole_node_pool(imported):
+    too_few = MANIFEST.replace("topology: 4x4x4", "topology: 4x8x8")
+    assert "64 hosts" in imported(too_few).keys["needs"]["accelerator"]
+    annotations = "{cloud.google.com/gke-tpu-slice-topology: 4x4x4, kueue.x-k8s.io/podset-required-topology: a}"
+    pod = "\n            spec:\n"
+    keys = imported(too_few.replace(pod, f"\n            metadata: {{annotations: {annotations}}}{pod}")).keys
+    assert (keys["accelerator"], keys["cluster"]["slicing"]) == ("tpu7x-4x4x4", "sub")
+
+
+def test_a_variable_that_the_kubelet_works_out_is_left_to_it(imported):
+    recipe = imported(
+        MANIFEST.replace(
+            "{name: DATA, value: /data}", "{name: DATA, value: /data}\n" + " " * 16 + '- {name: AT, value: "$(NODE)"}'
+        )
+    )
+    assert {"name": "AT", "value": "$(NODE)"} in pod_of(recipe.jobset())["containers"][0]["env"]
 
 
 def test_a_pod_with_several_programs_stays_one_command(imported):
