@@ -99,6 +99,12 @@ def test_what_only_other_versions_know_is_a_warning_and_no_typo(params, versions
     assert "Did you mean" not in message
 
 
+def test_random_routing_without_expert_parallelism_is_for_older_versions():
+    qwen = "qwen3_235b_a22b_4096_bf16_tpu7x_4x8x8"
+    assert "from 0.2.4 on" in the_finding("warning", model=qwen)
+    assert findings_of(model=qwen, params={"ici_expert_parallelism": 4, "per_device_batch_size": 1}) == []
+
+
 def test_no_model_and_no_bundled_recipe_fails():
     cases = {name: {"model": name, **home_of(model)} for name, model in built_in_models().items()}
     plans = [plan_of(matrix={"case": cases, "framework": ["mcjax", "pathways"]})]

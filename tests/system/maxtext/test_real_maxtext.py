@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 from benchmarks.catalogue import built_in_models
+from benchmarks.planning.plan import make_plan
+from benchmarks.planning.request import Request
+from benchmarks.spec.layers import Layer
 from benchmarks.trainers.maxtext.args import arguments
-from benchmarks.trainers.maxtext.known_params.rules import rules
+from benchmarks.trainers.maxtext.trainer import MaxText
 from runner.hardware.accelerators import find_accelerator
 from tests.conftest import ROOT
 from tests.support.manifests import home_of, trainer_argv
@@ -41,6 +44,11 @@ def test_its_parser_reads_back_every_value(parse):
     assert [(it, read) for it, read in zip(values, read_back, strict=True) if repr(it) != repr(read)] == []
 
 
+def is_warned_of(model):
+    [variant] = make_plan(Request([Layer({"model": model.name, **home_of(model)}, "test")])).variants
+    return bool(MaxText().check_params(variant).problems)
+
+
 def test_it_accepts_every_config_that_is_not_broken_or_for_an_older_version(cli, parse):
     def case(jobset, accelerator, slices):
         on_paper = [f"compile_topology={accelerator}", f"compile_topology_num_slices={slices}", "log_config=false"]
@@ -62,8 +70,8 @@ def test_it_accepts_every_config_that_is_not_broken_or_for_an_older_version(cli,
 
     refused = {name: answer["error"] for name, answer in parse(cases).items() if "error" in answer}
     broken = {name for name, model in models.items() if model.broken}
-    for_older_maxtext = {name for name, model in models.items() if model.params.keys() - rules().keys()}
-    assert len(for_older_maxtext - broken) == 6
+    for_older_maxtext = {name for name, model in models.items() if is_warned_of(model)}
+    assert len(for_older_maxtext - broken) == 9
     assert len(models) == 89
     assert broken == {"custom_moe_700b", "deepseek3_671b_v5p_1024"}
     expected = broken | for_older_maxtext

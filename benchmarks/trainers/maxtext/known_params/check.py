@@ -9,10 +9,13 @@ from benchmarks.trainers.base import ParamCheck, ParamProblem
 from benchmarks.trainers.maxtext.known_params import values
 from benchmarks.trainers.maxtext.known_params.files import Checkout, ConfigFiles, find_checkout, read_config_files
 from benchmarks.trainers.maxtext.known_params.rules import LAYOUT_PARAMS, rules, set_by_models, version
+from benchmarks.trainers.maxtext.pathways import is_on
 
 _PRE_TRAINING = re.compile(r"(src\.)?maxtext\.(trainers\.pre_train\.)?train(_compile)?", re.IGNORECASE)
 _VARIABLE_PREFIX = "M_"
 _ALWAYS_ARGUMENTS = ("run_name", "base_output_directory", "steps")
+_EXPERT_AXES = ("ici_expert_parallelism", "dcn_expert_parallelism")
+_OWN_AXES = ("override_logical_axis_rules", "logical_axis_rules", "custom_mesh_and_rule")
 
 
 class _Given(NamedTuple):
@@ -42,6 +45,8 @@ def check_params(settings: Settings) -> ParamCheck:
     problems += _problems_of_variables(variables, settings)
     if not (checkout or files.unread or final_values.get("override_model_config")):
         problems += _clashes_with_model(settings.params)
+    if not (checkout or files.unread):
+        problems += _random_routing_without_experts(final_values)
     doubt = None if checkout else _why_it_may_have_other_params(settings, files)
     if doubt:
         problems = [problem._replace(message=f"{problem.message} {doubt}", is_certain=False) for problem in problems]
@@ -106,6 +111,19 @@ def _clashes_with_model(params: Mapping[str, Any]) -> Iterator[ParamProblem]:
                 f"{values.shown(models_value)}. To change the model, set params.override_model_config to true."
             )
             yield ParamProblem(name, message, is_certain=True)
+
+
+def _random_routing_without_experts(given: Mapping[str, Any]) -> Iterator[ParamProblem]:
+    """Published configs for mixtures of experts have this combination, which older versions take."""
+    params = {**set_by_models().get(str(given.get("model_name")), {}), **given}
+    has_own_axes = any(params.get(name) for name in _OWN_AXES)
+    splits_experts = any(str(params.get(name, 1)) != "1" for name in _EXPERT_AXES)
+    if is_on(params, "use_random_routing") and not has_own_axes and not splits_experts:
+        message = (
+            "params.use_random_routing: MaxText refuses it without expert parallelism, from 0.2.4 on. It is for older "
+            "versions."
+        )
+        yield ParamProblem("use_random_routing", message, is_certain=False)
 
 
 def _why_it_may_have_other_params(settings: Settings, files: ConfigFiles) -> str | None:
