@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from benchmarks.errors import InputError
+from benchmarks.importing.benchmark_runner import read_benchmark_runner
 from benchmarks.importing.draft import Draft
 from benchmarks.importing.gcluster import read_gcluster
-from benchmarks.importing.maxtext_runner import read_benchmark_runner
 from benchmarks.importing.variables import TO_FILL_IN, Variables, gap_to_fill_in
 from benchmarks.importing.xpk import VERBS, read_xpk
 from benchmarks.spec.files import read_text

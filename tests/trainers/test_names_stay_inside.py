@@ -21,6 +21,9 @@ A_NAME = re.compile(rf"({'|'.join(NAMES)})(?!s)", re.IGNORECASE)  # Python's `bu
 EXCEPTIONS = {
     # `python -m benchmarks.benchmark_runner` is a released command, and it has to be where MaxText has it.
     ("benchmarks/benchmark_runner.py", "benchmarks.compat.maxtext_runner"),
+    # `import` reads that same command line, with the options and the rules that `compat` has for it.
+    ("benchmarks/importing/benchmark_runner.py", "benchmarks.compat.maxtext_runner"),
+    ("benchmarks/importing/benchmark_runner.py", "benchmarks.compat.old_maxtext"),
 }
 
 
