@@ -53,7 +53,7 @@ def read_benchmark_runner(arguments: Sequence[str]) -> Draft:
 def _add_libtpu(options: _OnCluster | _OnDevice, draft: Draft, has_a_verb: bool) -> None:
     version = options.libtpu_version or ""
     is_of_2024 = not (has_a_verb or options.use_pathways or options.libtpu_type)
-    if version and not is_of_2024 and options.libtpu_type in (None, "maxtext-docker"):
+    if version and not is_of_2024 and options.libtpu_type not in ("nightly-libtpu", "custom"):
         draft.note(f"--libtpu_version={shown(version)} has no effect without --libtpu_type=nightly-libtpu.")
     elif GAP.search(version):
         draft.left_open["libtpu"] = version
