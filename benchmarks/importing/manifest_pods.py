@@ -71,9 +71,9 @@ def env_of(container: Manifest) -> dict[str, Any]:
                 name in names and not isinstance(env.get(name), str) for name in re.findall(r"\$\((\w+)\)", text)
             )
             if not only_the_kubelet_knows:
-                env[entry["name"]] = _as_the_kubelet_reads(text, env)
+                env[str(entry["name"])] = _as_the_kubelet_reads(text, env)
         elif "secretKeyRef" in source:
-            env[entry["name"]] = {"secret": source["secretKeyRef"]["name"], "key": source["secretKeyRef"]["key"]}
+            env[str(entry["name"])] = {"secret": source["secretKeyRef"]["name"], "key": source["secretKeyRef"]["key"]}
     return env
 
 
