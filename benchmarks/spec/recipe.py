@@ -19,7 +19,7 @@ from benchmarks.spec.keys.soak import SoakKeys
 from benchmarks.spec.keys.values import Duration, Fraction, FromEnv, VariableName, Word, Words
 from benchmarks.spec.limits import check_size
 from runner.hardware.accelerators import Accelerator, find_accelerator
-from runner.settings import Cluster, Count, Pathways, Positive, Section, Text
+from runner.settings import Cluster, Count, Pathways, Positive, Text
 from runner.workload import Framework, FromSecret
 from xla_flags.routing import Role
 
