@@ -80,7 +80,8 @@ def edit_experiment(run, edit):
 
 
 def test_every_kind_is_tested_here():
-    assert EXPERIMENTS.keys() == KINDS.keys()
+    # An imported run chooses no trials and draws no conclusion of its own. tests/runs/imported has its tests.
+    assert EXPERIMENTS.keys() == KINDS.keys() - {"imported"}
 
 
 @pytest.mark.parametrize("kind", EXPERIMENTS)
