@@ -1,4 +1,4 @@
-"""Describe the GPU and Trainium hosts that hold a chip. Each chip's row in chips.py lists its own.
+"""Describe the GPU and Trainium hosts that hold a chip. Each chip's row lists its own.
 
 GPU names, GKE labels and taints are xpk's (1.16.0). The Trainium types are those of EC2's API (botocore 1.45.11), and
 trn2n.48xlarge. Their sizes are from the Neuron SDK (81ce03a) and the table of platforms in Neuron's driver.

@@ -1,4 +1,4 @@
-"""Work out the shapes of TPU slices. Each TPU's row in chips.py has a TpuFamily, which holds its rules.
+"""Work out the shapes of TPU slices. Each TPU's row in tpu_chips.py has a TpuFamily, which holds its rules.
 
 Names and topologies are xpk's (1.16.0), so that node selectors match its clusters. xpk lacks v5e's slices of one
 and four chips, and the hosts of eight. Those are from Cluster Toolkit (104708037) and pathways-utils (0.1.14).
