@@ -64,6 +64,9 @@ def test_what_maxtext_refuses_after_its_types_is_refused_too(ask):
         *({"params": {"attention": kernel}} for kernel in kernels),
         *({"params": {"remat_policy": policy}} for policy in policies),
         *({"params": {"mu_dtype": dtype}} for dtype in ("bfloat16", "float8_e5m2", "f4", "bf16", "none")),
+        *({"params": {"context_parallel_strategy": strategy}} for strategy in ("All_Gather", "allgather")),
+        *({"params": {name: "word"}} for name in ("context_sharding", "ulysses_context_sharding")),
+        *({"params": {"elastic_backup_kind": kind}} for kind in ("checkpoint", "word")),
         {"params": small_llama},
         {"params": small_llama | {"override_model_config": False}},
         {"params": {"sa_q_layout": "unused"}},
@@ -78,6 +81,6 @@ def test_what_maxtext_refuses_after_its_types_is_refused_too(ask):
         cases.append([[BASE_CONFIG, "run_name=tiny", "log_config=false", *arguments(settings.params)], settings.env])
 
     errors = ask("build_models.py", cases)
-    assert sum(map(bool, errors)) == 11
+    assert sum(map(bool, errors)) == 15
     both = zip(recipes, plans, errors, strict=True)
     assert [(recipe, error) for recipe, plan, error in both if bool(refused_params(plan)) != bool(error)] == []

@@ -23,7 +23,7 @@ _TYPES: dict[str, tuple[Any, str]] = {
     "list[str]": (list[str], "a list of texts"),
 }
 
-# MaxText's types take any text for these. It fails later, while it builds or compiles the model.
+# MaxText's types take any text for these. It fails later: in a check of its own, or while it builds the model.
 _REMAT_POLICIES = (
     *("full", "custom", "minimal", "minimal_flash", "minimal_offloaded", "minimal_with_context"),
     *("minimal_with_quantization", "minimal_with_context_and_quantization", "qkv_proj_offloaded", "save_out_proj"),
@@ -36,9 +36,15 @@ _ATTENTION_KERNELS = (
 _LAYOUTS = ("HEAD_DIM_MINOR", "SEQ_MINOR")
 LAYOUT_PARAMS = ("sa_q_layout", "sa_k_layout", "sa_v_layout")
 """Only the TPU's flash attention reads these."""
-LATE_CHOICES = {"remat_policy": _REMAT_POLICIES, "attention": _ATTENTION_KERNELS} | dict.fromkeys(
-    LAYOUT_PARAMS, _LAYOUTS
-)
+LATE_CHOICES = {
+    "remat_policy": _REMAT_POLICIES,
+    "attention": _ATTENTION_KERNELS,
+    "context_parallel_strategy": ("all_gather", "ring", "ulysses", "usp"),
+    "context_sharding": ("context", "expert"),
+    "ulysses_context_sharding": ("context_usp_ulysses",),
+    "elastic_backup_kind": ("snapshot", "checkpoint"),
+    **dict.fromkeys(LAYOUT_PARAMS, _LAYOUTS),
+}
 
 
 @dataclass(frozen=True)

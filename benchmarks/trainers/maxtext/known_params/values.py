@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from benchmarks.spec.layers import is_reference
+from benchmarks.spec.recipe import Settings
 from benchmarks.spec.secrets_in_text import PLACEHOLDER_START
 from benchmarks.trainers.maxtext.known_params.files import Checkout
 from benchmarks.trainers.maxtext.known_params.rules import Rule, rules, rules_of_other_versions, version
@@ -13,6 +14,7 @@ from xla_flags.spelling import did_you_mean
 
 _ONE_TEXT_IS_A_LIST = ("train_data_columns", "eval_data_columns", "trainable_parameters_mask", "adamw_mask")
 _NONE_IS_EMPTY_TEXT = ("run_name", "dump_hlo_local_module_name", "dump_hlo_module_name", "tokenizer_path")
+_IN_ANY_CASE = ("context_parallel_strategy",)
 _SECTIONS = ("dpo", "lora")
 _USUAL_DTYPES = ("", "bfloat16", "float16", "float32")
 _LONGEST_VALUE = 60
@@ -78,7 +80,11 @@ def shown(value: Any) -> str:
 @lru_cache(maxsize=256)
 def nearest_name(name: str, checkout: Checkout | None) -> str:
     """Return a sentence that suggests the nearest real param, or empty text if none is near."""
-    return did_you_mean(name.lower(), sorted(checkout.names if checkout else rules()))
+    return did_you_mean(name.lower(), _names(checkout))
+
+
+def _names(checkout: Checkout | None) -> list[str]:
+    return sorted(checkout.names if checkout else rules())
 
 
 def _is_known(name: str, checkout: Checkout | None) -> bool:
@@ -98,7 +104,16 @@ def _refusal_of_name(name: str, checkout: Checkout | None) -> Refusal:
             reason += " Other versions of MaxText have it."
     elif name in rules_of_other_versions():
         return Refusal(reason, rules_of_other_versions()[name][0].versions)
-    return Refusal(reason + nearest_name(name, checkout))
+    return Refusal(reason + _advice_on_name(name, checkout))
+
+
+def _advice_on_name(name: str, checkout: Checkout | None) -> str:
+    completions = [known for known in _names(checkout) if f"{known}_".startswith(f"{name.lower()}_")]
+    if completions:
+        return f" Did you mean {min(completions, key=len)}?"
+    if name in Settings.model_fields:
+        return f" Leave it out of `params`: the recipe has a key `{name}` of its own."
+    return nearest_name(name, checkout)
 
 
 def _as_parsed(name: str, value: Any) -> Any:
@@ -109,6 +124,8 @@ def _as_parsed(name: str, value: Any) -> Any:
         value = None
     if value is None and name in _NONE_IS_EMPTY_TEXT:
         return ""
+    if isinstance(value, str) and name in _IN_ANY_CASE:
+        return value.lower()
     if isinstance(value, str) and name in _ONE_TEXT_IS_A_LIST:
         return [value]
     if isinstance(value, str) and name == "constant_bound_config":
