@@ -1,6 +1,7 @@
 """Work out what one chip holds: its share of the weights, and of each tensor of a layer."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -109,8 +110,11 @@ def tensors_of(training: Training) -> TensorShare:
     """Return how many of a layer's elements the training keeps, offloads and recomputes."""
     layout = training.layout
     keys = 0 if training.flash_attention else training.seq_len
+    model = training.architecture
+    if training.dispatch == "all":
+        model = replace(model, experts_per_token=model.experts)  # Every expert has activations for every token.
     return _tensor_share(
-        training.architecture,
+        model,
         training.remat,
         layout.tensor,
         layout.sequence_parallel,

@@ -5,13 +5,11 @@ from configs/models/NAME.yml, with the patterns of local and global layers in mo
 arXiv 2201.11990, with the vocabulary of cli99/llm-analysis (d841e40).
 """
 
-import difflib
 from dataclasses import replace
 from typing import Any
 
 from benchmarks.cost_model.architecture import Architecture
 from benchmarks.cost_model.attention import LatentAttention, LinearAttention
-from benchmarks.cost_model.errors import EstimateError
 
 Sizes = tuple[int, int, int, int, int, int, int]
 """These are layers, hidden, heads, kv_heads, head_dim, ffn and vocab."""
@@ -177,18 +175,3 @@ def _all_architectures() -> dict[str, Architecture]:
 
 
 ARCHITECTURES = _all_architectures()
-
-
-def find_architecture(name: str) -> Architecture:
-    """Return the architecture with this name. Raises EstimateError if there is none."""
-    key = name.strip().lower().removesuffix("-instruct")
-    if key in ARCHITECTURES:
-        return ARCHITECTURES[key]
-    advice = "give the nearest shape in estimate.architecture"
-    if key in NOT_MODELLED:
-        raise EstimateError(f"the architecture {name!r} is not modelled, as it has {NOT_MODELLED[key]}; {advice}")
-    nearest = difflib.get_close_matches(key, ARCHITECTURES, n=5) or ARCHITECTURES
-    raise EstimateError(
-        f"the architecture {name!r} is not modelled; give its shape in estimate.architecture, or use a name such as "
-        f"{', '.join(nearest)}"
-    )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from benchmarks.cost_model.architecture import Architecture
 from benchmarks.cost_model.errors import AxisError, EstimateError, require_count, require_counts, unknown
-from benchmarks.cost_model.memory import memory_of
+from benchmarks.cost_model.memory import Memory, memory_of
 from benchmarks.cost_model.notes import Choice, Note
 from benchmarks.cost_model.remat import Remat, choices_for_a_blank
 from benchmarks.cost_model.training import AXES, Dispatch, Layout, Numerics, Training, divisors, pipeline_slots
@@ -60,6 +60,38 @@ class Sketch:
 
 def complete(sketch: Sketch) -> Training:
     """Return the first candidate that fits in memory, or else the smallest. Its `notes` state every choice."""
+    too_large = None
+    first_error = None
+    for attempt in _with_each_context_degree(sketch):
+        try:
+            training = _best_candidate(attempt)
+        except EstimateError as error:
+            first_error = first_error or error
+            continue
+        if _leaves_room(memory_of(training)):
+            return _with_notes(sketch, training)
+        too_large = too_large or training
+    if too_large is None:
+        assert first_error
+        raise first_error
+    return _with_notes(sketch, too_large)
+
+
+def _with_each_context_degree(sketch: Sketch) -> Iterator[Sketch]:
+    """Yield the sketch as it is, and then with its long sequences split over more and more chips."""
+    yield sketch
+    if "context" in sketch.layout:
+        return
+    for degree in divisors(math.gcd(sketch.chips, sketch.seq_len))[1:]:
+        if sketch.seq_len // degree >= MICROBATCH_TOKENS:
+            yield replace(sketch, layout={**sketch.layout, "context": degree})
+
+
+def _leaves_room(memory: Memory) -> bool:
+    return memory.total <= USABLE_MEMORY * memory.capacity
+
+
+def _best_candidate(sketch: Sketch) -> Training:
     smallest = None
     smallest_bytes = math.inf
     first_error = None
@@ -67,8 +99,8 @@ def complete(sketch: Sketch) -> Training:
         try:
             for training in _candidates(sketch, tensor):
                 memory = memory_of(training)
-                if memory.total <= USABLE_MEMORY * memory.capacity:
-                    return _with_notes(sketch, training)
+                if _leaves_room(memory):
+                    return training
                 if memory.total < smallest_bytes:
                     smallest = training
                     smallest_bytes = memory.total
@@ -76,7 +108,7 @@ def complete(sketch: Sketch) -> Training:
             first_error = first_error or error
     if smallest is None:
         raise first_error or EstimateError("no layout is possible; state the parallelism degrees")
-    return _with_notes(sketch, smallest)
+    return smallest
 
 
 def _tensor_degrees(sketch: Sketch) -> list[int]:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from benchmarks.cost_model.architecture import Architecture
+from benchmarks.cost_model.architecture_names import known_name, nearest_names
 from benchmarks.cost_model.errors import EstimateError
-from benchmarks.cost_model.named_architectures import ARCHITECTURES
+from benchmarks.cost_model.named_architectures import ARCHITECTURES, NOT_MODELLED
 from benchmarks.cost_model.notes import Choice, Note
 from benchmarks.estimates.csv_cells import Cells
 
@@ -24,9 +25,12 @@ def read_model(cells: Cells) -> tuple[Architecture, list[Note]]:
     shape = _shape(cells)
     expert_ffn = cells.count("expert_ffn")
     notes: list[Note] = []
-    name = (cells.text("model") or "").lower()
+    spelling = cells.text("model") or ""
+    name = known_name(spelling) or spelling.lower()
     if name not in ARCHITECTURES:
         _require_sizes(cells, shape, name)
+        if name in NOT_MODELLED:
+            notes.append(f"not modelled: {name}'s {NOT_MODELLED[name]}")
         name = _name_by_sizes(shape) or ""
         if name:
             notes.append(f"the sizes are those of {name}, so its other traits are taken too")
@@ -35,6 +39,7 @@ def read_model(cells: Cells) -> tuple[Architecture, list[Note]]:
         if blanks:
             notes.append(f"{', '.join(blanks)} not given: took {name}'s")
         shape = _changes_to(ARCHITECTURES[name], shape)
+        notes += _notes_on_changes(name, shape)
     else:
         notes += _fill(shape)
     if expert_ffn:
@@ -61,10 +66,14 @@ def _shape(cells: Cells) -> Shape:
 def _require_sizes(cells: Cells, shape: Shape, name: str) -> None:
     """Raise EstimateError if a row with no known model lacks a size that cannot be chosen."""
     for column in ("layers", "hidden"):
-        if shape[column] is None:
-            about_the_name = f", and {name!r} is not a known model" if name else ""
-            advice = "give it, or a model such as llama3-70b"
-            raise cells.error(column, f"is blank{about_the_name}; {advice}")
+        if shape[column] is not None:
+            continue
+        if name in NOT_MODELLED:
+            problem = f"is blank, and {name} is not modelled, as it has {NOT_MODELLED[name]}"
+            raise cells.error(column, f"{problem}; give the nearest sizes")
+        about_the_name = f", and {name!r} is not a known model" if name else ""
+        examples = ", ".join(nearest_names(name)) or "llama3-70b"
+        raise cells.error(column, f"is blank{about_the_name}; give it, or a model such as {examples}")
 
 
 def _name_by_sizes(shape: Shape) -> str | None:
@@ -75,7 +84,7 @@ def _name_by_sizes(shape: Shape) -> str | None:
             continue
         # A vocabulary is often padded a little.
         has_its_vocab = math.isclose(shape["vocab"] or 0, known.vocab, rel_tol=0.01)
-        has_its_mlp = shape["ffn"] in (None, known.ffn, known.expert_width)
+        has_its_mlp = shape["ffn"] in (None, *_widths_of(known))
         if has_its_vocab and has_its_mlp and _has_traits_without_a_column(known):
             return name
     return None
@@ -94,11 +103,28 @@ def _changes_to(known: Architecture, shape: Shape) -> Shape:
         changes.pop("head_dim", None)
         changes["kv_heads"] = changes.get("heads", known.heads)
     if known.expert_ffn and "ffn" in changes:
-        # A table has one column for a model with two widths. It may hold either, and any other is the experts'.
+        # A table has one column for a model with several widths. It may hold any of them, and another is the experts'.
         width = changes.pop("ffn")
-        if width != known.ffn:
+        if width not in _widths_of(known):
             changes["expert_ffn"] = width
     return changes
+
+
+def _widths_of(model: Architecture) -> tuple[int, ...]:
+    """Return the widths that people give for the model's MLP: the dense one, one expert's, and a token's experts'."""
+    if not model.expert_ffn:
+        return (model.ffn,)
+    return model.ffn, model.expert_ffn, model.experts_per_token * model.expert_ffn
+
+
+def _notes_on_changes(name: str, changes: Shape) -> list[Note]:
+    """A row that changes a named model may be a slip, so the output says what it changed."""
+    differences = []
+    for field, value in changes.items():
+        usual = getattr(ARCHITECTURES[name], field)
+        if value != usual:
+            differences.append(f"{field} from {int(usual)} to {int(value)}")
+    return [f"the row changes {name}'s {', '.join(differences)}"] if differences else []
 
 
 def _fill(shape: Shape) -> list[Note]:

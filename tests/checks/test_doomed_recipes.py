@@ -48,6 +48,10 @@ def machine(tmp_path, monkeypatch):
     [
         (TYPO, "params.per_device_batchsize: MaxText 0.2.5 has no such param. Did you mean per_device_batch_size?"),
         ({"REMAT_POLICY": "full"}, "Did you mean remat_policy?"),
+        ({"remat": "full"}, "Did you mean remat_policy?"),
+        ({"output_dir": "gs://bucket"}, "Leave it out of `params`: the recipe has a key `output_dir`"),
+        ({"context_parallel_strategy": "allgather"}, "Did you mean all_gather?"),
+        ({"context_sharding": "fsdp"}, "The choices are context, expert."),
         ({"remat_policy": "fulll"}, 'does not allow "fulll". Did you mean full?'),
         ({"attention": "Flash"}, "Did you mean flash?"),
         ({"model_name": "llama3.1-70"}, "Did you mean llama3.1-70b?"),
@@ -76,6 +80,8 @@ def test_what_maxtext_refuses_is_an_error_that_names_the_fix(params, said):
         {"quantization": "None", "tokenizer_path": "none", "train_data_columns": "text", "mu_dtype": "float8_e5m2"},
         {"lora.lora_rank": 8, "dpo": {"dpo_beta": 0.2}, "vllm_hf_overrides.architectures": ["a"]},
         {"base_num_decoder_layers": 80},
+        {"context_parallel_strategy": "All_Gather"},
+        {"moe_mlpwi_0": "device", "moe_mlpwi_1": "device"},  # A dense model has no such tensors to fill the memory.
         {"base_num_decoder_layers": 2, "override_model_config": True},
         {"hf_access_token": {"from_env": "TOKEN"}, "data_shuffle_seed": {"from_env": "TOKEN"}},
         {"sa_q_layout": "unused", "attention": "dot_product", "max_target_length": 128},

@@ -122,3 +122,10 @@ def test_what_no_run_has_tested_gets_a_wider_range_and_a_note():
     dense, experts = estimate(training()), estimate(training("qwen3-235b-a22b"))
     assert experts.error_band == 2 * dense.error_band
     assert dense.notes == () and "twice as wide" in experts.notes[0]
+
+
+def test_sending_every_token_to_every_expert_multiplies_the_saved_activations():
+    def saved(dispatch):
+        return estimate(training("mixtral-8x7b", remat="minimal", dispatch=dispatch)).memory.activations
+
+    assert 3 < saved("all") / saved("sorted") < 8 / 2

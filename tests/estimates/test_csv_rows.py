@@ -5,7 +5,8 @@ import re
 import pytest
 
 from bench.published_runs import TABLE
-from benchmarks.cost_model import EstimateError, Layout, estimate, find_architecture
+from benchmarks.cost_model import ARCHITECTURES, EstimateError, Layout, estimate, find_architecture
+from benchmarks.cost_model.architecture_names import known_name
 from benchmarks.estimates.csv_rows import INPUT_COLUMNS, read_table
 from tests.conftest import ROOT
 
@@ -165,6 +166,55 @@ DEEPSEEK = {
 )
 def test_a_full_row_keeps_what_the_table_has_no_column_for(cells):
     assert read_one(**DEEPSEEK | cells).architecture == find_architecture("deepseek3-671b")
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name"),
+    [
+        ("meta-llama/Meta-Llama-3.1-8B-Instruct", "llama3.1-8b"),
+        ("llama3_1_70b", "llama3.1-70b"),
+        ("Mixtral 8x7B", "mixtral-8x7b"),
+        ("DeepSeek-V3", "deepseek3-671b"),
+        ("Qwen3-235B", "qwen3-235b-a22b"),
+        ("gemma-2-2b-it", "gemma2-2b"),
+        ("Gemma 2B", "gemma-2b"),
+    ],
+)
+def test_a_model_may_be_spelt_as_its_makers_spell_it(spelling, name):
+    assert read_one(model=spelling).architecture == find_architecture(spelling) == ARCHITECTURES[name]
+
+
+def test_no_spelling_hides_a_named_model():
+    assert all(known_name(name) == name for name in ARCHITECTURES)
+
+
+@pytest.mark.parametrize(
+    ("model", "said"), [("gemma-27b", "such as .*gemma2-27b"), ("deepseek4-284b", "as it has compressed attention")]
+)
+def test_a_model_that_is_not_known_is_not_guessed(model, said):
+    with pytest.raises(EstimateError, match=said):
+        read_one(model=model)
+
+
+def test_a_row_says_where_it_is_not_the_model_that_it_names():
+    assert "the row changes gemma2-27b's layers from 46 to 23" in read_one(model="gemma2-27b", layers="23").notes
+    notes = read_one(model="deepseek4-284b", layers="4", hidden="4096").notes
+    assert any(str(note).startswith("not modelled: deepseek4-284b's compressed") for note in notes)
+
+
+@pytest.mark.parametrize("model", ["qwen3-30b-a3b", "ours"])
+def test_ffn_may_be_the_width_of_all_of_a_tokens_experts(model):
+    sizes = {"layers": 48, "hidden": 2048, "heads": 32, "vocab": 151936, "experts": 128, "ffn": 8 * 768}
+    assert read_one(model=model, **sizes).architecture == ARCHITECTURES["qwen3-30b-a3b"]
+
+
+def test_long_sequences_are_split_where_nothing_else_will_do():
+    row = {"model": "llama3-8b", "chip": "h100", "chips": "256", "seq_len": "1048576", "global_batch": "4"}
+    training = read_one(**row)
+    assert training.layout.context > 1 and estimate(training).memory.fits
+    assert read_one(seq_len="32768").layout.context == 1
+    with pytest.raises(EstimateError, match="cannot be split"):
+        read_one(**row, cp="1")
 
 
 def test_a_row_can_still_change_a_known_model():

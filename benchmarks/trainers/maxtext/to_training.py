@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from benchmarks.cost_model.architecture import Architecture
+from benchmarks.cost_model.architecture_names import find_architecture
 from benchmarks.cost_model.errors import EstimateError, unknown
-from benchmarks.cost_model.named_architectures import find_architecture
 from benchmarks.cost_model.remat import MLP_IN, QKV, REMATS, Remat
 from benchmarks.cost_model.training import Dispatch, Numerics, Training
 from benchmarks.trainers.maxtext.to_architecture import read_architecture
@@ -52,7 +52,7 @@ def from_maxtext(
     """
     model_name = TypedParams(params).text("model_name", "default")
     given = TypedParams({**_MODELS_OWN_PARAMS.get(model_name, {}), **params})
-    model = read_architecture(given, shape or find_architecture(model_name))
+    model = read_architecture(given, shape or find_architecture(model_name, any_spelling=False))
     layout, global_batch, notes = read_mesh_and_batch(given, model.layers, chip, chips_per_slice, slices)
     if layout.context > 1 and not given.flag("context_parallel_load_balance", True):
         notes.append("not modelled: context_parallel_load_balance=false; each chip is given an equal part of attention")
@@ -99,7 +99,8 @@ def _remat(given: TypedParams, model: Architecture, notes: list[str]) -> Remat:
     places: dict[str, str] = {}
     for key, tensors in _TENSORS.items():
         place = given.choice(key, "remat", _PLACES)
-        if place == "remat":
+        is_of_absent_experts = key.startswith("moe_") and not model.expert_share
+        if place == "remat" or is_of_absent_experts:
             continue
         is_only_mlp_input = not model.gated and key.endswith("wi_0")
         places |= dict.fromkeys(MLP_IN if is_only_mlp_input else tensors, place)
