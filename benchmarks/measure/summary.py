@@ -108,6 +108,7 @@ def _evidence(tally: Tally, totals: Totals, coverage: Coverage) -> Evidence:
         devices=tally.devices,
         unreadable_metrics=tally.metrics.unreadable,
         log_differs=tally.messages("log_differs"),
+        maybe_one_run=bool(tally.messages("maybe_one_run")),
         loss_curve=tally.losses.curve(),
     )
 

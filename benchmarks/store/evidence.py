@@ -77,4 +77,6 @@ class Evidence(Record):
     """For each metric whose pattern found something that is not a finite number, the first such text."""
     log_differs: tuple[str, ...] = ()
     """For each param that an imported log states otherwise than the recipe does, a phrase that says how."""
+    maybe_one_run: bool = False
+    """Its imported log may be another host's log of another trial."""
     loss_curve: LossCurve = Field(default_factory=LossCurve)

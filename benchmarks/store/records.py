@@ -194,7 +194,7 @@ class Decision:
     type: Literal["decision"] = "decision"
 
 
-_MarkKindOfAnImport = Literal["imported", "no_clock", "no_start", "log_differs"]
+_MarkKindOfAnImport = Literal["imported", "no_clock", "no_start", "log_differs", "maybe_one_run"]
 MarkKind = Literal["log_capped", "stall", "waiting", "disrupting", "disrupted", "missed"] | _MarkKindOfAnImport
 """The kinds of Mark that this version writes and looks for."""
 
@@ -218,6 +218,7 @@ class Mark:
     - no_clock: those files have no times, so the trial's times are made up from its steps' seconds.
     - no_start: they begin after the trainer had started.
     - log_differs: they state a param otherwise than the recipe does. `message` says how.
+    - maybe_one_run: they may be another host's files of another trial.
     """
     message: str = ""
     index: int | None = None

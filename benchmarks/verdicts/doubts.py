@@ -9,6 +9,7 @@ from benchmarks.spec.keys.metrics import CHIP_TIME
 from benchmarks.store.records import Summary
 from benchmarks.verdicts.caveats import ANY_AMOUNT, Caveat, Doubt
 from benchmarks.verdicts.cost import labels_left_out
+from benchmarks.verdicts.imported import doubts_of_import
 from benchmarks.verdicts.loss import LossFinding
 from benchmarks.verdicts.own_caveats import (
     first_few,
@@ -39,6 +40,7 @@ def doubts_about(side: VariantTrials, baseline: VariantTrials, half_width: float
     doubts = list(_against(side, baseline))
     doubts += [doubt.mirrored() for doubt in _against(baseline, side)]
     doubts += _of_own_nodes(side, baseline, half_width)
+    doubts += doubts_of_import(side, baseline)
     doubts += _of_overwritten_flags(side, baseline)
     if side.variant.settings.compare_by == CHIP_TIME.name:
         doubts += _of_unmeasured_work(side, baseline)

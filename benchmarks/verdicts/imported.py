@@ -5,11 +5,13 @@ from statistics import median
 
 from benchmarks.store.records import Summary
 from benchmarks.trainers.registry import trainer_of
-from benchmarks.verdicts.caveats import Caveat
+from benchmarks.verdicts.caveats import Caveat, Doubt
 from benchmarks.verdicts.sides import VariantTrials
 
 _SAME_TOKENS = 0.02
 _MOST_NAMED = 6
+_GAP_OF_TWO_RUNS = 0.03
+"""Where runs vary by 1%, one run of each side gives a ratio that is seldom off by more than this."""
 
 
 def is_imported(side: VariantTrials) -> bool:
@@ -25,6 +27,13 @@ def caveats_of_import(side: VariantTrials) -> Iterator[Caveat]:
         "a small difference."
     )
     yield Caveat(kind="not_interleaved", message=message)
+    if _may_be_one_run(side):
+        message = (
+            f"The logs of {side.variant.name} have the same pace, and no times or names that set them apart. They "
+            "count as separate trials, but may be the hosts of one run. Import them with --separate if they are "
+            "separate runs, or else give one host's log for each run."
+        )
+        yield Caveat(kind="maybe_one_run", message=message)
 
     phrases = list(_other_tokens(side))
     for evidence in side.evidence:
@@ -38,6 +47,18 @@ def caveats_of_import(side: VariantTrials) -> Iterator[Caveat]:
             "variant, or of another recipe?"
         )
         yield Caveat(kind="log_differs", message=message)
+
+
+def doubts_of_import(side: VariantTrials, baseline: VariantTrials) -> Iterator[Doubt]:
+    """The hosts of one run agree far better than runs do, so their interval would be too narrow."""
+    if _may_be_one_run(side) or _may_be_one_run(baseline):
+        yield Doubt("maybe_one_run", _GAP_OF_TWO_RUNS, _GAP_OF_TWO_RUNS, is_sides_fault=False)
+
+
+def _may_be_one_run(side: VariantTrials) -> bool:
+    """A few separate runs have the same pace by chance. Of hosts, at least half repeat another."""
+    repeating = sum(evidence.maybe_one_run for evidence in side.evidence)
+    return repeating > 0 and 2 * repeating >= len(side.measured)
 
 
 def _other_tokens(side: VariantTrials) -> Iterator[str]:

@@ -2,5 +2,5 @@
 
 Files become entries (files.py, cloud_logging.py), which wait on disk, sorted by the container that printed them
 (spool.py). Each container's lines are cut into pieces (pieces.py), and the pieces of one execution are put together
-(same_run.py, grouping.py).
+(pace.py, same_run.py, grouping.py).
 """

@@ -3,13 +3,13 @@
 import csv
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from benchmarks.measure.log_lines import without_colours
 from benchmarks.measure.saved_logs.entries import REPLICATED_JOB, Entry, Origin, workload_of_pod
-from benchmarks.measure.saved_logs.times import time_of
+from benchmarks.measure.saved_logs.times import ISO_TIME, time_of
 
 _KEYS_OF_AN_ENTRY = {"textPayload", "jsonPayload", "protoPayload", "insertId", "logName"}
 # A field is known by the letters of its path, since the console, gcloud and spreadsheets each spell it their own way.
@@ -39,6 +39,8 @@ class CloudEntries:
     def __init__(self) -> None:
         self.unreadable_time: str | None = None
         """The first timestamp that could not be read."""
+        self.is_cut = False
+        """Whether a CSV file ends in the middle of a row."""
 
     def of_json(self, entry: Mapping[str, Any]) -> Iterator[Entry]:
         fields = dict(_known_fields(entry, ""))
@@ -52,11 +54,31 @@ class CloudEntries:
         assert delimiter
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
         names = [_field_named(title) for title in _cells(header, delimiter)]
-        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+        # Otherwise a space at the start of a cell is its own. A traceback is known by its indents.
+        is_padded = f"{delimiter} " in header
+        for row in self._whole_rows(lines, delimiter, is_padded):
             fields = {name: cell for name, cell in zip(names, row, strict=False) if name and cell}
             is_header_again = _field_named(fields.get("timestamp", "")[:20]) == "timestamp"
             if not is_header_again:
                 yield from self._of_fields(fields)
+
+    def _whole_rows(self, lines: Iterable[str], delimiter: str, is_padded: bool) -> Iterator[list[str]]:
+        """Leave out a last row that was cut, since `seconds: 12.2` may have become `seconds: 1`."""
+        latest_line = ""
+
+        def watched_lines() -> Iterator[str]:
+            nonlocal latest_line
+            for latest_line in lines:  # noqa: UP028
+                yield latest_line
+            latest_line = ""  # The reader asks for more before it gives a row only if a quote is still open.
+
+        previous: list[str] = []
+        for row in csv.reader(watched_lines(), delimiter=delimiter, skipinitialspace=is_padded):
+            if any(row) and not latest_line.endswith("\n"):
+                self.is_cut = not latest_line or _stops_short(row, previous)
+            if not self.is_cut:
+                yield row
+            previous = row or previous
 
     def _of_fields(self, fields: Mapping[str, str]) -> Iterator[Entry]:
         text = fields.get("text") or fields.get("message")
@@ -88,6 +110,13 @@ def csv_delimiter(line: str) -> str | None:
         if any(_field_named(title) in ("text", "message") for title in _cells(line, delimiter)):
             return delimiter
     return None
+
+
+def _stops_short(row: Sequence[str], previous: Sequence[str]) -> bool:
+    """Return whether a row has fewer cells than the one before it, or only a part of the timestamp at its end."""
+    if len(row) != len(previous):
+        return len(row) < len(previous)
+    return bool(re.fullmatch(rf"{ISO_TIME}(?<=Z)", previous[-1])) and not row[-1].endswith("Z")
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

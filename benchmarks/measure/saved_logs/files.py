@@ -32,6 +32,7 @@ _LARGEST_JSON_VALUE = 16 * 2**20
 _LINES_THAT_SHOW_THE_FORMAT = 20
 _LINES_THAT_SHOW_A_CUT = 50
 _JSON_OVER_LINES = re.compile(r'\s*(?:\[\s*\{\s*"|\{\s*[\r\n]\s*"|\{\s*"entries")')
+_YAML_ENTRY = re.compile(r"^---\ninsertId: ", re.MULTILINE)
 _BETWEEN_JSON_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
 _KUBECTL_PREFIXES = re.compile(
     r"(?:\[pod/(?P<pod>[^/\]\s]+)/(?P<container>[^\]\s]+)\] ?)?"
@@ -55,6 +56,8 @@ class SavedFile:
             raise InputError(f"Cannot read {self._path}: {error.strerror or error}.") from None
         except (zlib.error, csv.Error, RecursionError) as error:
             raise InputError(f"{self._path} is damaged: {error}. Save or download it again.") from None
+        if self._cloud.is_cut:
+            self._warn_of_cut()
         if self._cloud.unreadable_time:
             self._listener.warn(
                 f"{self._path} has the timestamp {self._cloud.unreadable_time[:40]!r}, which is not a whole date or "
@@ -80,6 +83,11 @@ class SavedFile:
 
     def _entries_of(self, lines: Iterator[str]) -> Iterator[Entry]:
         head = list(islice(lines, _LINES_THAT_SHOW_THE_FORMAT))
+        if _YAML_ENTRY.search("".join(head)):
+            raise InputError(
+                f"{self._path} is in the YAML that `gcloud logging read` prints by default, which breaks long lines. "
+                "Save it again with --format=json."
+            )
         for number, line in enumerate(head):
             if self._starts_json("".join(head[number:])):
                 return self._of_json(chain(head[number:], lines))

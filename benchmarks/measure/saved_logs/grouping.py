@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.measure.saved_logs.pieces import Piece
-from benchmarks.measure.saved_logs.same_run import Likeness, have_other_names, likeness
+from benchmarks.measure.saved_logs.same_run import ONE_EXECUTION, Likeness, have_other_names, likeness
 from benchmarks.spec.variant import Variant
 
 _LONGEST_BREAK_S = 3600
@@ -49,6 +49,8 @@ class FoundTrial:
     """Pieces that are not read. A metrics file cannot say which attempt each of its steps belongs to."""
     repeated_by: dict[Path, Likeness] = field(default_factory=dict)
     """The files that show steps again which an earlier file has."""
+    may_repeat_another: bool = False
+    """Nothing tells whether it is a run of its own, or an earlier trial as another host saw it."""
 
     @property
     def pieces(self) -> list[Piece]:
@@ -70,15 +72,17 @@ class FoundTrial:
 def trials_of(pieces: Iterable[Piece], variant: Variant, are_files_separate: bool) -> list[FoundTrial]:
     """Return the trials that one variant's pieces show.
 
-    With `are_files_separate`, two files that have the same step numbers are two trials. Parts are still joined.
+    With `are_files_separate`, two files that have the same step numbers are two trials. Parts that meet are joined.
     """
     trials: list[FoundTrial] = []
     for piece in sorted(pieces, key=_order_of_events):
         candidates = trials
         if are_files_separate:
             candidates = [trial for trial in trials if piece.stream.file in trial.files]
-        if not (_add_as_same_steps(piece, candidates) or _add_as_later_steps(piece, trials)):
-            trials.append(FoundTrial(variant, [FoundAttempt([piece])]))
+        if _add_as_same_steps(piece, candidates) or _add_as_later_steps(piece, trials, are_files_separate):
+            continue
+        is_unsure = any(likeness(piece, trial.pieces[0]) == "unsure" for trial in candidates)
+        trials.append(FoundTrial(variant, [FoundAttempt([piece])], may_repeat_another=is_unsure))
     if all(trial.began for trial in trials):
         return sorted(trials, key=lambda trial: trial.began or 0)
     return sorted(trials, key=lambda trial: min(piece.stream.number for piece in trial.pieces))
@@ -87,7 +91,7 @@ def trials_of(pieces: Iterable[Piece], variant: Variant, are_files_separate: boo
 def is_one_execution(one: FoundTrial, other: FoundTrial) -> bool:
     for attempt in one.attempts:
         for other_attempt in other.attempts:
-            if likeness(attempt.pieces[0], other_attempt.pieces[0]):
+            if likeness(attempt.pieces[0], other_attempt.pieces[0]) in ONE_EXECUTION:
                 return True
     return False
 
@@ -95,7 +99,8 @@ def is_one_execution(one: FoundTrial, other: FoundTrial) -> bool:
 def _add_as_same_steps(piece: Piece, trials: Iterable[FoundTrial]) -> bool:
     for trial in trials:
         for attempt in trial.attempts:
-            found = next(filter(None, (likeness(piece, other) for other in attempt.pieces)), None)
+            likenesses = (likeness(piece, other) for other in attempt.pieces)
+            found = next((kind for kind in likenesses if kind in ONE_EXECUTION), None)
             if not found:
                 continue
             if piece.stream.file not in trial.files:
@@ -108,9 +113,11 @@ def _add_as_same_steps(piece: Piece, trials: Iterable[FoundTrial]) -> bool:
     return False
 
 
-def _add_as_later_steps(piece: Piece, trials: Iterable[FoundTrial]) -> bool:
+def _add_as_later_steps(piece: Piece, trials: Iterable[FoundTrial], are_files_separate: bool) -> bool:
     """Add a piece that goes on where a trial broke off: the next part of its log, or a restart."""
     candidates = [trial for trial in trials if _goes_on(piece, trial)]
+    if are_files_separate:
+        candidates = [trial for trial in candidates if not _leaves_a_hole(piece, trial)]
     if not candidates:
         return False
     trial = min(candidates, key=lambda trial: _distance(piece, trial))
@@ -145,6 +152,12 @@ def _goes_on(piece: Piece, trial: FoundTrial) -> bool:
         return is_one_file and break_s <= _LONGEST_BREAK_S and not latest.is_complete(trial.variant)
     # It went back to a checkpoint, unless it is only the end of another run's log.
     return is_one_file or (piece.has_start_up and piece.step[-1] > attempt.last_step)
+
+
+def _leaves_a_hole(piece: Piece, trial: FoundTrial) -> bool:
+    """A file that starts well after a trial's last step may be the end of another run's log."""
+    stride = piece.step[1] - piece.step[0] if len(piece.step) > 1 else 1
+    return piece.stream.file not in trial.files and piece.step[0] > trial.attempts[-1].last_step + stride
 
 
 def _distance(piece: Piece, trial: FoundTrial) -> tuple[bool, bool, float, int]:

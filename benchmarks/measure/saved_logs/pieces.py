@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, pairwise
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from benchmarks.measure.log_lines import StepReader, is_timed_by_lines, step_pattern_of
 from benchmarks.measure.metrics import MetricReader
@@ -31,6 +31,18 @@ _EXIT_STATUS = re.compile(r"EXIT_CODE=(\d{1,3})\s*$")
 """xpk ends a container's log with this line."""
 
 
+def _no_floats() -> "array[float]":
+    return array("d")
+
+
+class Step(NamedTuple):
+    number: int
+    seconds: float
+    loss: float | None
+    rate: float | None
+    """A device's tokens per second."""
+
+
 @dataclass(eq=False)
 class Piece:
     stream: Stream
@@ -48,9 +60,10 @@ class Piece:
     # These columns have a row for each step that is higher than all before it. NaN stands for what is not known.
     step: "array[int]" = field(default_factory=partial(array, "q"))
     position: "array[int]" = field(default_factory=partial(array, "q"))
-    seconds: "array[float]" = field(default_factory=partial(array, "d"))
-    loss: "array[float]" = field(default_factory=partial(array, "d"))
-    at: "array[float]" = field(default_factory=partial(array, "d"))
+    seconds: "array[float]" = field(default_factory=_no_floats)
+    loss: "array[float]" = field(default_factory=_no_floats)
+    rate: "array[float]" = field(default_factory=_no_floats)
+    at: "array[float]" = field(default_factory=_no_floats)
     repeats: int = 0
     """How many step lines had a number that was not higher than all before it."""
     is_stamped: bool = False
@@ -112,11 +125,11 @@ class StepFinder:
     def __init__(self, variant: Variant) -> None:
         self._reader = StepReader(step_pattern_of(variant), trainer_of(variant).untimed_lines(variant))
 
-    def by_position(self, lines: Sequence[str]) -> dict[int, tuple[int, float, float | None]]:
-        """Return the number, the seconds and the loss of each step, under the position of its line."""
+    def by_position(self, lines: Sequence[str]) -> dict[int, Step]:
+        """Return each step under the position of its line."""
         steps = Steps(0)
         self._reader.read(steps, lines, range(len(lines)))
-        figures = zip(steps.step, steps.seconds, steps.loss, strict=True)
+        figures = map(Step, steps.step, steps.seconds, steps.loss, steps.tokens)
         return dict(zip(map(int, steps.at), figures, strict=True))
 
 
@@ -151,7 +164,7 @@ class Cutter:
             piece = pieces[-1]
             step = steps.get(position)
             is_start_up = may_have_start_up and not step and self._is_start_up([line.text])
-            if piece.step and (is_start_up or (step and self._trains_anew(piece, step[0], step[2]))):
+            if piece.step and (is_start_up or (step and self._trains_anew(piece, step.number, step.loss))):
                 piece = Piece(piece.stream, piece.stop, piece.not_after, stop=piece.stop)
                 pieces.append(piece)
             if is_start_up:
@@ -162,20 +175,20 @@ class Cutter:
                     piece.readings += readings.values
             self._add_line(piece, line, step)
 
-    def _add_line(self, piece: Piece, line: Line, step: tuple[int, float, float | None] | None) -> None:
+    def _add_line(self, piece: Piece, line: Line, step: Step | None) -> None:
         at = piece.time_of(line)
         if at is not None:
             piece.began = piece.began or at
             piece.ended = at
             piece.is_stamped |= line.at is not None
-        if step and piece.step and step[0] <= piece.step[-1]:
+        if step and piece.step and step.number <= piece.step[-1]:
             piece.repeats += 1
         elif step:
-            number, seconds, loss = step
-            piece.step.append(number)
+            piece.step.append(step.number)
             piece.position.append(piece.stop)
-            piece.seconds.append(seconds if self._logs_seconds else math.nan)
-            piece.loss.append(math.nan if loss is None else loss)
+            piece.seconds.append(step.seconds if self._logs_seconds else math.nan)
+            piece.loss.append(math.nan if step.loss is None else step.loss)
+            piece.rate.append(math.nan if step.rate is None else step.rate)
             piece.at.append(math.nan if at is None else at)
         piece.tail.append(line.text)
         piece.stop += 1
@@ -198,7 +211,7 @@ class Cutter:
         """`gcloud logging read` prints the newest line first, and its plain text has nothing else that says so."""
         numbers: list[int] = []
         for batch in batches(self._spool.lines(stream)):
-            numbers += [step[0] for step in self._finder.by_position([line.text for line in batch]).values()]
+            numbers += [step.number for step in self._finder.by_position([line.text for line in batch]).values()]
             if len(numbers) >= BATCH:
                 break
         in_order_of_first_sight = list(dict.fromkeys(numbers))

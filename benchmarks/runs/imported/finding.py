@@ -1,5 +1,6 @@
 """Read the chosen files, and find each variant's trials in them."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 from pathlib import Path
@@ -13,6 +14,7 @@ from benchmarks.measure.saved_logs.grouping import FoundTrial, is_one_execution,
 from benchmarks.measure.saved_logs.pieces import Cutter, Piece
 from benchmarks.measure.saved_logs.spool import Spool, Stream
 from benchmarks.runs.imported.choice import Choice
+from benchmarks.runs.imported.log_secrets import learn_secrets_in
 from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.variant import Variant
 from benchmarks.trainers.registry import trainer_of
@@ -103,6 +105,7 @@ class Finder:
         for piece in pieces:
             cause = cause_of_early_stop(list(piece.tail), variant)
             if cause:
+                learn_secrets_in(piece.tail, self._secrets)
                 error = self._secrets.masked(cause.error or cause.message)
                 return f"{file} has no steps, so there is nothing to measure. Leave it out. Its last error: {error}"
         example = "a line that `step_pattern` matches"
@@ -132,9 +135,18 @@ class Finder:
         copies = [str(file) for file, likeness in trial.repeated_by.items() if likeness == "copy"]
         hosts = [str(file) for file, likeness in trial.repeated_by.items() if likeness == "host"]
         if copies:
-            self._listener.warn(f"{first} has the same steps as {first_few(copies)}, so they are one trial.")
+            self._listener.warn(
+                f"{first} has the same steps as {first_few(copies)}, so they are one trial. {_TO_KEEP_APART}"
+            )
         if hosts:
             self._listener.warn(
                 f"{first} keeps in step with {first_few(hosts)}, as the hosts of one run do, so they are one trial. "
                 f"{_TO_KEEP_APART}"
             )
+        unmarked = [piece for piece in trial.attempts[0].pieces if not (piece.has_times or piece.stream.origin.pod)]
+        for file, count in Counter(piece.stream.file for piece in unmarked).items():
+            if count > 1:
+                self._listener.warn(
+                    f"{file} has the same steps {count:,} times, with no times or pods' names. They are taken for the "
+                    "hosts of one trial. If they are separate runs, put each in a file of its own."
+                )

@@ -14,14 +14,12 @@ from benchmarks.measure.saved_logs.times import DAY_S
 from benchmarks.planning.trials import Trial
 from benchmarks.runs.imported.disagreements import differing_params
 from benchmarks.spec.secrets import Secrets
-from benchmarks.spec.secrets_in_text import secrets_in
 from benchmarks.store.records import Decision, Intent, Mark, MarkKind, Summary
 from benchmarks.store.runs import StoredRun
 from runner.events import LEAD, STILL_RUNNING, Ended, Exited, Interrupted, Output, Started
 from runner.workload import Workload
 
 _BATCHES_IN_A_CHUNK = 10
-_LINES_SEARCHED_FOR_SECRETS = 5000
 _STATUSES_OF_NO_FAILURE = (0, 128 + signal.SIGINT, 128 + signal.SIGTERM)
 """People often stop a benchmark once they have seen enough steps."""
 
@@ -43,8 +41,6 @@ class Replay:
         self._highest_step = -1
         self._latest_step = -1
 
-        for piece in parts:
-            self._learn_secrets(piece, secrets)
         self._name = secrets.masked(found.workload)
         self._trial = Trial(found.variant, round_number)
         self._stored = run.trial(self._trial.id)
@@ -61,6 +57,8 @@ class Replay:
             self._mark("imported", str(file).encode(errors="replace").decode())
         for phrase in differing_params(self._found):
             self._mark("log_differs", phrase)
+        if self._found.may_repeat_another:
+            self._mark("maybe_one_run")
         if not self._has_clock:
             self._mark("no_clock")
         elif not _shows_its_start(next(self._found.attempts[0].parts())[0]):
@@ -115,10 +113,10 @@ class Replay:
         times = []
         for position in range(len(lines)):
             if position in steps:
-                step, seconds, _ = steps[position]
+                step = steps[position].number
                 is_echo = step <= self._highest_step if has_several_hosts else step == self._latest_step
                 if not is_echo:
-                    self._now += seconds
+                    self._now += steps[position].seconds
                 self._highest_step = max(self._highest_step, step)
                 self._latest_step = step
             times.append(self._now)
@@ -139,14 +137,6 @@ class Replay:
             source = LEAD if piece in read else piece.stream.origin.pod or "another host"
             reason = STILL_RUNNING if status is None else ""
             yield Exited(self._name, number, self._now, source, status, reason, tuple(piece.tail))
-
-    def _learn_secrets(self, piece: Piece, secrets: Secrets) -> None:
-        """A script that ran elsewhere may have printed secrets that neither the recipe nor our environment has."""
-        start_up_stop = piece.position[0] if piece.position else piece.stop
-        stop = min(start_up_stop, piece.start + _LINES_SEARCHED_FOR_SECRETS)
-        for line in islice(self._spool.lines(piece.stream), piece.start, stop):
-            for start, end, name in secrets_in(line.text):
-                secrets.learn({name: line.text[start:end]})
 
     def _mark(self, kind: MarkKind, message: str = "") -> None:
         self._recorder.note(Mark(self._now, 0, kind, message))

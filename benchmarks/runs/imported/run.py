@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import chain
 
 from benchmarks.errors import InputError
 from benchmarks.listener import Listener
@@ -16,6 +17,7 @@ from benchmarks.planning.plan import Plan, make_plan
 from benchmarks.planning.request import Request
 from benchmarks.runs.imported.choice import Given, choices
 from benchmarks.runs.imported.finding import Finder
+from benchmarks.runs.imported.log_secrets import learn_secrets_of
 from benchmarks.runs.imported.replay import Replay
 from benchmarks.runs.read import RunState, store_conclusion
 from benchmarks.runs.start import id_with_stem, new_record
@@ -114,6 +116,7 @@ def _digest_of(plan: Plan, variants: Sequence[Variant], found: Found, date: floa
     for variant in variants:
         facts += [variant.name, variant.facts(), variant.settings.reference]
         for trial in found[variant.name]:
+            facts.append(trial.may_repeat_another)
             for attempt in trial.attempts:
                 for piece, _ in attempt.parts():
                     facts += [piece.began, len(piece.step), piece.seconds[:1000], piece.at[:1000], piece.readings]
@@ -140,6 +143,9 @@ def _store_trials(run: StoredRun, found: Found, spool: Spool, plan: Plan) -> Non
     """Store all the trials. If that is cut short, take the run out of the store again."""
     try:
         with Lease(run):
+            # One log may show by its name a secret that an earlier log has bare.
+            for trial in chain.from_iterable(found.values()):
+                learn_secrets_of(trial, spool, plan.secrets)
             for trials in found.values():
                 for round_number, trial in enumerate(trials, start=1):
                     Replay(trial, round_number, spool, run, plan.secrets).store()

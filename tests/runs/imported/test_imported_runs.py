@@ -191,6 +191,22 @@ def test_secrets_in_a_log_are_not_stored(importer, cli):
     assert unknown not in stored
 
 
+def test_secrets_that_a_log_shows_anywhere_are_not_stored(importer):
+    secrets = ["sesame-4-param", "Zk8qW2mXv7Lp0RtYb3", "Qw7Er5Ty9Ui3Op1AsD2", "Mn4Bv6Cx8Za1Sd3Fg5"]
+    run = RUN.but(params={"hf_access_token": secrets[0]}, last_lines=(f"Authorization: Bearer {secrets[1]}",))
+    lead = logs.kubectl(run).replace("completed step: 9,", f"HF_TOKEN={secrets[2]}\ncompleted step: 9,")
+    failed_host = logs.kubectl(RUN.but(host=1, last_lines=(f"cannot run: API_KEY={secrets[3]} load", "EXIT_CODE=1")))
+    shown = importer.json(*importer.files(lead + failed_host), status=1)
+    stored = "".join(path.read_text() for path in Path("store").rglob("*.json"))
+    assert "cannot run: API_KEY=[secret]" in stored
+    assert [secret for secret in secrets if secret in stored + json.dumps(shown)] == []
+
+
+def test_the_error_of_a_log_with_no_steps_shows_no_secret(importer):
+    log = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\nValueError: HF_TOKEN=Zk8qW2mXv7Lp0RtYb3\n'
+    assert "ValueError: HF_TOKEN=[secret]" in importer.refusal(*importer.files(log))
+
+
 def test_a_damaged_summary_is_rebuilt_as_it_was(importer, cli):
     before = importer.json(*importer.files(logs.bare(RUN.but(steps=range(9)))), "--run-id", "a")
     next(Path("store").rglob("summary.json")).write_text("{")

@@ -1,6 +1,8 @@
 """A trial is one execution. Its hosts, copies and parts never become more trials, and other runs never join it."""
 
 import json
+import random
+from itertools import pairwise
 
 import pytest
 
@@ -48,6 +50,89 @@ def test_a_file_that_is_given_twice_counts_once(importer):
 @pytest.mark.parametrize("save", [logs.bare, logs.abseil, logs.kubectl, logs.cloud_json, logs.metrics_file])
 def test_repeats_that_differ_by_a_fifth_of_a_percent_are_separate_trials(importer, save):
     assert len(importer.trials(*map(save, runs(5)))) == 5
+
+
+def steady_log(seed, step_s=4.0, noise_s=0.0002, shared_noise_s=0.0):
+    """A log with no times and no name. `seed` gives its own noise, and the shared noise is the same in all."""
+    own, shared = random.Random(seed), random.Random("shared")
+    lines = []
+    for step in range(20):
+        seconds = step_s + own.gauss(0, noise_s) + shared.gauss(0, shared_noise_s)
+        rate = logs.TOKENS_PER_DEVICE / seconds
+        lines.append(f"completed step: {step}, seconds: {seconds:.3f}, Tokens/s/device: {rate:.3f}, loss: 1.000\n")
+    return "".join(lines)
+
+
+def kinds_of_caveats(variant):
+    return [caveat["kind"] for caveat in variant["caveats"]]
+
+
+@pytest.mark.parametrize("noise_s", [0, 0.00005, 0.001, 0.003])
+def test_steady_repeats_with_no_times_are_trials_and_a_caveat_says_that_they_may_be_hosts(importer, noise_s):
+    contents = [steady_log(seed, noise_s=noise_s) for seed in range(5)]
+    variant = importer.variant(*contents)
+    assert (len(variant["trials"]), kinds_of_caveats(variant)) == (5, ["not_interleaved", "maybe_one_run"])
+    assert kinds_of_caveats(importer.variant(*contents, options=["--separate"])) == ["not_interleaved"]
+
+
+@pytest.mark.parametrize(
+    ("step_s", "options", "verdict"), [(4.1, [], "inconclusive"), (4.1, ["--separate"], "slower"), (4.3, [], "slower")]
+)
+def test_logs_that_may_be_one_run_get_a_verdict_only_for_a_clear_difference(importer, cli, step_s, options, verdict):
+    importer.json(*importer.files(*(steady_log(seed) for seed in range(3))), "--run-id", "a", *options)
+    importer.json(*importer.files(*(steady_log(seed, step_s) for seed in range(3, 6))), "--run-id", "b", *options)
+    assert f'"verdict": "{verdict}"' in json.dumps(cli.json("compare", "a", "b"))
+
+
+def test_hosts_that_see_the_steps_end_far_apart_never_pass_for_separate_runs(importer):
+    def log(host, with_times):
+        jitter = random.Random(host)
+        ends = [MARCH + 4 * step + jitter.uniform(0, 0.4) for step in range(21)]
+        lines = []
+        for step, (start, end) in enumerate(pairwise(ends)):
+            prefix = f"{logs.stamp(end)} " if with_times else ""
+            lines.append(f"{prefix}completed step: {step}, seconds: {end - start:.3f}, loss: 1.000\n")
+        return "".join(lines)
+
+    assert len(importer.trials(*(log(host, True) for host in range(4)))) == 1
+    assert "maybe_one_run" in kinds_of_caveats(importer.variant(*(log(host, False) for host in range(4))))
+
+
+def test_hosts_with_no_times_are_known_by_being_slow_in_the_same_steps(importer):
+    assert len(importer.trials(*(steady_log(host, noise_s=0.004, shared_noise_s=0.03) for host in range(4)))) == 1
+
+
+@pytest.mark.parametrize(
+    "name", ["{run}/host{host}.log", "{run}-slice-job-0-{host}-x7k2p.txt", "{run}/worker-{host}/out"]
+)
+def test_steady_hosts_are_known_by_their_files_names(importer, name):
+    for seed, (run, host) in enumerate([("a", 0), ("a", 1), ("b", 0), ("b", 1)]):
+        importer.write("logs/" + name.format(run=run, host=host), steady_log(seed))
+    assert [len(trial["imported_from"]) for trial in importer.json("logs")["variants"][0]["trials"]] == [2, 2]
+
+
+@pytest.mark.parametrize(("starts", "count"), [(("09:30:00", "09:30:04"), 1), (("09:30:00", "11:00:00"), 2)])
+def test_the_time_of_xpks_first_line_tells_steady_hosts_from_steady_runs(importer, starts, count):
+    contents = [f"XPK Start: Sat Mar 14 {start} UTC 2026\n{steady_log(start)}" for start in starts]
+    variant = importer.variant(*contents)
+    assert (len(variant["trials"]), kinds_of_caveats(variant)) == (count, ["not_interleaved"])
+
+
+def test_runs_with_no_times_in_one_file_are_never_merged_in_silence(importer):
+    trials = importer.trials(logs.bare(RUN, RUN.but(seed=1, step_s=5)))
+    assert [round(trial["step_time_s"]) for trial in trials] == [4, 5]
+    assert "has the same steps 2 times" in importer.said(*importer.files(logs.bare(RUN, OTHER_HOST)))
+
+
+def test_separate_keeps_the_end_of_another_runs_log_apart(importer):
+    contents = [logs.bare(RUN.but(steps=steps, has_start_up=False)) for steps in (range(10, 20), range(90, 100))]
+    assert len(importer.trials(*contents, options=["--separate"])) == 2
+
+
+def test_a_traceback_in_a_csv_fails_the_trial(importer):
+    crash = (*CRASH[:2], "    main()", CRASH[1], "    load()", CRASH[2])
+    [trial] = importer.trials(logs.cloud_csv(RUN.but(last_lines=crash)), status=1)
+    assert trial["cause"]["error"] == "ValueError: bad shard"
 
 
 def test_repeats_with_steps_of_milliseconds_are_separate_trials(importer):

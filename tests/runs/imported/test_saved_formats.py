@@ -129,6 +129,25 @@ def test_a_download_that_was_cut_is_imported_with_a_warning(importer, content):
     assert 17 <= importer.json(name)["variants"][0]["trials"][0]["steps"] < 20
 
 
+@pytest.mark.parametrize("end", ["seconds: 3", "loss: 5", "2026-03-14T09:3", "2026-03-14T09:32", "slice-job"])
+def test_a_row_that_was_cut_is_left_out_with_a_warning(importer, end):
+    header, *rows = logs.cloud_csv(RUN).splitlines(keepends=True)
+    whole = "".join([header, *rows[::-1]])
+    [name] = importer.files(whole[: whole.rindex(end.rstrip("3")) + len(end)])
+    assert "0.log is cut short" in importer.said(name)
+    [trial] = importer.json(name)["variants"][0]["trials"]
+    assert (trial["steps"], trial["last_step"], trial["repeated_steps"]) == (19, 18, 0)
+
+
+def test_a_csv_needs_no_line_end_after_its_last_row(importer):
+    assert "cut short" not in importer.said(*importer.files(logs.cloud_csv(RUN).rstrip()))
+
+
+def test_gclouds_yaml_is_refused_with_the_format_to_ask_for(importer):
+    content = "---\ninsertId: a1\ntextPayload: 'completed step: 0, seconds: 4.000, TFLOP/s/device:\n  400.000'\n"
+    assert "--format=json" in importer.refusal(*importer.files(content))
+
+
 def test_evaluations_and_the_ramp_up_in_a_metrics_file_are_no_steady_steps(importer):
     importer.recipe(metrics={"norm": {"pattern": r"grad_norm: (?P<value>[\d.]+)", "better": "lower"}})
     records = logs.metrics_records(RUN)
