@@ -14,7 +14,7 @@ from benchmarks.cli.progress import Terminal
 from benchmarks.cli.run_filters import WhoseRunsOptions
 from benchmarks.errors import InputError
 from benchmarks.runs.deleting import delete_run, plan_deletions
-from benchmarks.runs.periods import age_s, local_time
+from benchmarks.runs.periods import age_for_removal_s, local_time
 from benchmarks.runs.pruning import plan_pruning, prune_run
 from benchmarks.runs.removal import LeftAlone, Removal
 from benchmarks.store.runs import Store
@@ -70,11 +70,7 @@ def prune(options: PruneOptions) -> None:
     Example:
       slicebench prune --older-than 30d
     """
-    age = age_s(options.older_than)
-    if age is None:
-        raise InputError(
-            f"--older-than {options.older_than}: this is no age. Give it with a unit, as in 12h, 30d or 8w."
-        )
+    age = age_for_removal_s("--older-than", options.older_than)
     ended_before = max(time.time() - age, 0)
     store = Store(options.store)
     plan = plan_pruning(store, ended_before, options.run_filter())

@@ -3,7 +3,7 @@
 import re
 import time
 import warnings
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 from benchmarks.errors import InputError
@@ -12,6 +12,8 @@ from benchmarks.spec.keys.values import seconds
 _LONGEST_TEXT = 60
 _EXAMPLES = "Write a date such as 2026-12-31 or '2026-12-31 14:30', or an age such as 12h, 7d or 2w."
 _UNIT_WORDS = re.compile(r"(?<![a-z])(sec(ond)?|min(ute)?|hour|hr|day|week)s?(?![a-z])")
+_MINUTES_OR_MONTHS = re.compile(r"(?i)\s*([\d.]+)\s*m\s*(ago)?\s*")
+_ZONE_AT_THE_END = re.compile(r"(?i)(?<=[\d\s])(z|utc|gmt)$|(\s|utc|gmt)\s*(?P<offset>[+-][\d:]+)$")
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 _FIELDS = ("year", "month", "day", "hour", "minute", "second")
 # A field that the text leaves out comes from the default, so it differs between these two. Both years are leap years.
@@ -35,6 +37,16 @@ def age_s(text: str) -> float | None:
         return float(seconds(short))
     except ValueError:
         return None
+
+
+def age_for_removal_s(option: str, text: str) -> float:
+    """Return the seconds of an age beyond which things are removed. Raises InputError if there is any doubt of it."""
+    if _MINUTES_OR_MONTHS.fullmatch(text):
+        raise InputError(f"{option} {text}: this may be months or minutes. Write it like 180d, or like 6min.")
+    age = age_s(text)
+    if age is None:
+        raise InputError(f"{option} {text}: this is no age. Give it with a unit, as in 12h, 30d or 8w.")
+    return age
 
 
 def period_of(option: str, text: str) -> Period:
@@ -67,9 +79,10 @@ def _period_of_date(text: str, now: datetime) -> Period:
 
     if len(text) > _LONGEST_TEXT or re.fullmatch(r"[\d.]{1,3}", text):
         raise ValueError(text)
+    text, zone = _split_off_zone(text)
     # dateutil would read UTC+2 as POSIX does, as two hours behind UTC.
     text = re.sub(r"(?i)(utc|gmt)\s*(?=[+-])", "", text)
-    start, other = (_unambiguous(text, default) for default in _DEFAULTS)
+    start, other = (_unambiguous(text, default.replace(tzinfo=zone)) for default in _DEFAULTS)
     given = [field for field in _FIELDS if getattr(start, field) == getattr(other, field)]
     if "month" not in given and given != ["year"]:
         raise ValueError(text)
@@ -78,6 +91,17 @@ def _period_of_date(text: str, now: datetime) -> Period:
         start = start.replace(year=now.year if has_come else now.year - 1)
     end = start + relativedelta(**{f"{given[-1]}s": 1})
     return Period(start.timestamp(), end.timestamp())
+
+
+def _split_off_zone(text: str) -> tuple[str, tzinfo | None]:
+    """dateutil reads a zone only after a time of day. After a date alone, it would take -05:00 for that time."""
+    from dateutil import parser
+
+    zone = _ZONE_AT_THE_END.search(text)
+    if zone is None:
+        return text, None
+    midnight = parser.parse(f"00:00 {zone['offset'] or 'Z'}")
+    return text[: zone.start()], midnight.tzinfo
 
 
 def _unambiguous(text: str, default: datetime) -> datetime:

@@ -8,7 +8,6 @@
 from benchmarks.store.folders import Damaged, RecordFolder
 from benchmarks.store.records import Versioned
 from benchmarks.store.runs import DELETION_MARKER
-from runner.errors import Unreachable
 
 
 class Deletion(Versioned):
@@ -45,8 +44,4 @@ def remove_remains(folder: RecordFolder, run_id: str, with_output: bool) -> None
     for name in objects.names(folder.key):
         if name != DELETION_MARKER:
             objects.delete_all(f"{folder.key}/{name}")
-    try:
-        objects.delete_all(folder.key)
-    except Unreachable:
-        # A client that came too late to resume the run may have just put a claim into the folder.
-        objects.delete_all(folder.key)
+    objects.delete_all(folder.key)

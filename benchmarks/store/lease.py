@@ -118,10 +118,9 @@ class Lease:
         folder = self._folder
         if not (isinstance(folder, StoredRun) and folder.is_deleted()):
             return
+        self._renew(expires=0)
         if folder.objects.names(folder.key) == [_CLAIMS]:
-            folder.objects.delete_all(folder.key)  # Our claim is all that is there.
-        else:
-            self._renew(expires=0)
+            folder.objects.delete_all(folder.key)  # Our claims are all that is there.
         raise NoSuchRun(f"The run {folder.record.id} has just been deleted.")
 
     def _renew_until_released(self) -> None:

@@ -8,14 +8,17 @@ import errno
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from runner.errors import Unreachable
 
+T = TypeVar("T")
+
 READERS = 16
 """How many reads are worth making at once."""
+_TRIES_IN_A_RACE = 10
 
 
 class Down(Unreachable):
@@ -61,18 +64,8 @@ class Folder:
         self.place = str(root)
 
     def create(self, key: str, data: bytes) -> bool:
-        path = self._root / key
-        draft = path.with_name(f".{uuid.uuid4().hex}")
         with self._errors_as_unreachable():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with draft.open("wb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                return _publish(draft, path)
-            finally:
-                draft.unlink(missing_ok=True)
+            return _despite_races(lambda: _create(self._root / key, data))
 
     def read(self, key: str) -> bytes | None:
         with self._errors_as_unreachable(), contextlib.suppress(FileNotFoundError, NotADirectoryError):
@@ -102,12 +95,8 @@ class Folder:
 
     def delete_all(self, key: str) -> None:
         """A link is removed, and what it leads to is not."""
-        path = self._root / key
-        with self._errors_as_unreachable(), contextlib.suppress(FileNotFoundError):
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
+        with self._errors_as_unreachable():
+            _despite_races(lambda: _remove(self._root / key))
 
     def is_behind_a_link(self, key: str) -> bool:
         top, *names = key.split("/")
@@ -124,6 +113,40 @@ class Folder:
             yield
         except OSError as error:
             raise Unreachable(f"Cannot use the store {self.place}: {error.strerror}.") from None
+
+
+def _despite_races(work: Callable[[], T]) -> T:
+    """Do the work again if another client has removed a folder that it writes to, or written to one that it removes.
+
+    That happens when a `resume` claims the lease of a run that `delete` is removing.
+    """
+    for _ in range(_TRIES_IN_A_RACE - 1):
+        try:
+            return work()
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.EEXIST, errno.ENOTEMPTY):
+                raise
+    return work()
+
+
+def _create(path: Path, data: bytes) -> bool:
+    draft = path.with_name(f".{uuid.uuid4().hex}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        return _publish(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _publish(draft: Path, path: Path) -> bool:

@@ -1,5 +1,6 @@
 """`delete` and `prune`, on a store in a folder."""
 
+import errno
 import json
 import os
 import pty
@@ -116,6 +117,36 @@ def test_a_resume_that_opened_the_run_before_its_deletion_starts_nothing(cli):
     assert Store().run_ids() == []
 
 
+@pytest.mark.parametrize("meanwhile", ["written", "removed"])
+def test_a_deletion_is_whole_although_a_late_resume_changes_the_lease_meanwhile(cli, monkeypatch, meanwhile):
+    store_run(Store(), "r")
+    really_remove = shutil.rmtree
+    raced = set()
+
+    def remove(path):
+        if path not in raced:
+            raced.add(path)
+            raise OSError({"written": errno.ENOTEMPTY, "removed": errno.ENOENT}[meanwhile], "raced")
+        really_remove(path)
+
+    monkeypatch.setattr(shutil, "rmtree", remove)
+    cli("delete", "r", "--yes")
+    assert Store().run_ids() == []
+
+
+def test_a_resume_whose_claim_is_deleted_as_it_is_written_is_told_of_the_deletion(cli, monkeypatch):
+    opened = store_run(Store(), "r")
+
+    def delete_meanwhile(descriptor):
+        monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+        cli("delete", "r", "--yes")
+
+    monkeypatch.setattr(os, "fsync", delete_meanwhile)
+    with pytest.raises(InputError, match="has just been deleted"):
+        launch.resume(opened, LaunchOptions(), Progress())
+    assert Store().run_ids() == []
+
+
 @pytest.mark.parametrize("name", ["..", ".", "", "../runs", "r/trials", "*", "/"])
 def test_text_that_is_no_id_deletes_nothing(cli, name):
     store_run(Store(), "r")
@@ -185,6 +216,13 @@ def test_a_runs_age_counts_from_its_end_and_needs_a_unit(cli):
     store_run(Store(), "long", observed={"ended": time.time() - 3600})
     assert [it["run"] for it in cli.json("prune", "--older-than=2h", "--recipe=nightly", "--yes")["runs"]] == ["old"]
     assert "with a unit" in cli.refusal("prune", "--older-than=30")
+
+
+@pytest.mark.parametrize("age", ["6M", "3m", "1.5 m ago"])
+def test_an_age_that_may_mean_months_does_not_prune_by_minutes(cli, age):
+    store_run(Store(), "r")
+    assert "months or minutes" in cli.refusal("prune", f"--older-than={age}", "--yes")
+    assert cli.json("prune", "--older-than=6min", "--yes")["runs"]
 
 
 def test_logs_and_reports_say_that_the_steps_were_pruned(cli):
