@@ -3,7 +3,9 @@
 import contextlib
 import logging
 import re
+import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from typing import NamedTuple
 
 from benchmarks.spec.masking import MASK
@@ -31,17 +33,35 @@ def is_valid_url(url: str) -> bool:
 
 
 def send(message: Message, url: str) -> None:
-    """Raises NotSent unless the service has taken the message."""
+    """Raises NotSent unless the service has taken the message in time."""
+    sending: Future[None] = Future()
+
+    def work() -> None:
+        try:
+            _send_and_wait(message, url)
+        except Exception as error:
+            sending.set_exception(error)
+        else:
+            sending.set_result(None)
+
+    # Apprise's own time limit leaves a thread behind, and Python cannot exit for as long as a slow server holds that.
+    with _without_apprises_log():
+        threading.Thread(target=work, daemon=True).start()
+        try:
+            sending.result(_PATIENCE_S)
+        except TimeoutError:
+            raise NotSent(f"The service did not finish its answer within {_PATIENCE_S} s.") from None
+
+
+def _send_and_wait(message: Message, url: str) -> None:
     import apprise
 
     kind = apprise.NotifyType.FAILURE if message.is_bad_news else apprise.NotifyType.SUCCESS
-    with _without_apprises_log():
-        services = apprise.Apprise()
-        if not services.add(url):
-            raise NotSent("Apprise cannot read its URL.")
-        outcome = services.notify(
-            message.body, message.title, kind, body_format=apprise.NotifyFormat.TEXT, timeout=_PATIENCE_S
-        )
+    in_this_thread = apprise.AppriseAsset(async_mode=False, service_timeout=0)
+    services = apprise.Apprise(asset=in_this_thread)
+    if not services.add(url):
+        raise NotSent("Apprise cannot read its URL.")
+    outcome = services.notify(message.body, message.title, kind, body_format=apprise.NotifyFormat.TEXT)
     if not outcome:
         reason = " ".join(entry.message for entry in outcome.logs()) or "The service did not take it."
         raise NotSent(_without_parts_of(url, reason))

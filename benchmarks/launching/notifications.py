@@ -17,6 +17,7 @@ from benchmarks.runs.history import judgement_of
 from benchmarks.runs.read import result_of
 from benchmarks.runs.result import RunResult
 from benchmarks.spec.secrets import Secrets
+from benchmarks.store.lease import Busy, Lease
 from benchmarks.store.records import RunRecord, Versioned
 from benchmarks.store.runs import Store, StoredRun
 from runner.errors import Unreachable
@@ -43,22 +44,15 @@ def tell_of_end(run: StoredRun, recipients: Recipients | None, secrets: Secrets,
     if recipients is None:
         return
     with _only_warning(listener):
-        result = result_of(run)
-        if result.state != "finished":
-            return
-        ending = _digest_of_ending(result)
-        markers = {variable: f"notified/{ending}-{variable}.json" for variable in recipients.variables}
-        untold = [variable for variable, marker in markers.items() if not run.has(marker)]
-        if not untold:
-            return
-        message = _news(run, result, recipients)
-        if message is None:
-            return
-        for variable in untold:
-            if _was_sent(message, variable, secrets, listener):
-                run.write(markers[variable], Versioned())
-            else:
-                listener.say(f"The result is stored. To send it again: slicebench resume {run.as_arguments}")
+        try:
+            # The lease keeps `delete` away meanwhile, and keeps a second client from sending the same message.
+            with Lease(run):
+                has_told_all = _tell_those_left(run, recipients, secrets, listener)
+        except Busy:
+            listener.warn("`notify` has sent nothing from here, since another client has taken the run up.")
+            has_told_all = False
+        if not has_told_all:
+            listener.say(f"The result is stored. To send it again: slicebench resume {run.as_arguments}")
 
 
 def tell_of_error(record: RunRecord, job_name: str, error: Exception, listener: Listener) -> None:
@@ -76,6 +70,26 @@ def tell_of_error(record: RunRecord, job_name: str, error: Exception, listener: 
     with _only_warning(listener):
         for variable in recipients.variables:
             _was_sent(message, variable, secrets, listener)
+
+
+def _tell_those_left(run: StoredRun, recipients: Recipients, secrets: Secrets, listener: Listener) -> bool:
+    """Return False if a message was due and did not arrive."""
+    result = result_of(run)
+    if result.state != "finished":
+        return True
+    ending = _digest_of_ending(result)
+    markers = {variable: f"notified/{ending}-{variable}.json" for variable in recipients.variables}
+    untold = [variable for variable, marker in markers.items() if not run.has(marker)]
+    message = _news(run, result, recipients) if untold else None
+    if message is None:
+        return True
+    has_told_all = True
+    for variable in untold:
+        if _was_sent(message, variable, secrets, listener):
+            run.write(markers[variable], Versioned())
+        else:
+            has_told_all = False
+    return has_told_all
 
 
 def _news(run: StoredRun, result: RunResult, recipients: Recipients) -> Message | None:

@@ -3,13 +3,18 @@
 import gzip
 import json
 import logging
+import socket
 import subprocess
 import sys
 
 import pytest
 
 import benchmarks
-from benchmarks.launching import in_pod
+from benchmarks.errors import InputError
+from benchmarks.launching import in_pod, notifications
+from benchmarks.listener import Listener
+from benchmarks.runs.deleting import plan_deletions
+from benchmarks.store.runs import Store
 from benchmarks.supervision.manifests import JOB_NAME, JOB_UID
 from runner.errors import Unreachable, WorkloadError
 from tests.support.chat_server import TOKEN, chat_server
@@ -95,6 +100,28 @@ def test_a_dead_server_a_lost_variable_or_a_crash_only_warns(cli, monkeypatch):
     assert "RuntimeError" in said and TOKEN not in said
     monkeypatch.delenv("CHAT_URL")
     assert "CHAT_URL is not set" in cli("resume", "r").stderr
+
+
+def test_a_run_is_live_while_its_message_goes_out(cli, chat, monkeypatch):
+    refusals = []
+
+    def delete_meanwhile(message, url):
+        with pytest.raises(InputError) as refusal:
+            plan_deletions(Store(), ["r"], Listener())
+        refusals.append(str(refusal.value))
+
+    monkeypatch.setattr(notifications, "send", delete_meanwhile)
+    cli("run", nightly(cli, EXIT=7), "--run-id=r", status=1)
+    assert len(refusals) == 1 and "is live" in refusals[0]
+
+
+def test_a_server_that_never_ends_its_answer_does_not_keep_the_process_alive():
+    script = "import sys; from benchmarks.launching import messages as m; m._PATIENCE_S = 1; "
+    script += "m.send(m.Message('title', 'body', True), sys.argv[1])"
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"json://127.0.0.1:{server.getsockname()[1]}/?rto=600"
+        done = subprocess.run([sys.executable, "-c", script, url], capture_output=True, text=True, timeout=60)
+    assert "NotSent: The service did not finish" in done.stderr
 
 
 @pytest.mark.parametrize("given", ["variable", "recipe", "option"])
