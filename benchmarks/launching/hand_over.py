@@ -18,6 +18,7 @@ from benchmarks.store.runs import Store, StoredRun
 from benchmarks.supervision.manifests import (
     LONGEST_SCHEDULE_NAME,
     SupervisorManifests,
+    account_of_schedule,
     for_run,
     for_schedule,
     for_update,
@@ -101,7 +102,7 @@ def _update_schedule(
         return for_update(supervisor, secrets, current.name, wanted.cron, wanted.time_zone, current.key)
 
     # An option that the schedule was made with may have been forgotten now, and must not go in silence.
-    changes = list(_changes_of_schedule(new_run, supervisor, current))
+    changes = [*_changes_of_cronjob(supervisor, wanted, current), *_changes_of_recipe(new_run, current)]
     progress.say("The update changes:" if changes else "The update changes no setting and no flag.")
     for change in changes:
         progress.say(f"  {change}")
@@ -116,9 +117,19 @@ def _update_schedule(
     return Launched(schedule=current.overview())
 
 
-def _changes_of_schedule(new_run: NewRun, supervisor: Supervisor, current: "Schedule") -> Iterator[str]:
-    if supervisor.image != current.image:
-        yield f"the supervisor's image was {current.image}, and is now {supervisor.image}"
+def _changes_of_cronjob(supervisor: Supervisor, wanted: OnSchedule, current: "Schedule") -> Iterator[str]:
+    own_account = account_of_schedule(current.name)
+    for what, old, new in (
+        ("--cron", current.cron, wanted.cron),
+        ("--time-zone", current.time_zone, wanted.time_zone),
+        ("the supervisor's image", current.image, supervisor.image),
+        ("the supervisor's account", current.account or own_account, supervisor.account or own_account),
+    ):
+        if old != new:
+            yield f"{what} was {old}, and is now {new}"
+
+
+def _changes_of_recipe(new_run: NewRun, current: "Schedule") -> Iterator[str]:
     old = current.record()
     new = new_run.record
     if old is None:

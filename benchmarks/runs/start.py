@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -147,14 +147,21 @@ def _changed_run_keys(old: RunRecord, new: RunRecord, secrets: Secrets) -> Itera
 def _changed_variants(old: RunRecord, new: RunRecord, secrets: Secrets) -> list[str]:
     old_variants = {variant.name: variant for variant in old.variants}
     new_variants = {variant.name: variant for variant in new.variants}
-    if old_variants.keys() != new_variants.keys():
-        return [f"its variants were {', '.join(old_variants)}, and are now {', '.join(new_variants)}"]
+    pairs = [(variant, new_variants[name]) for name, variant in old_variants.items() if name in new_variants]
+    if old_variants.keys() == new_variants.keys():
+        return _changed_settings(pairs, secrets)
+    renaming = f"its variants were {', '.join(old_variants)}, and are now {', '.join(new_variants)}"
+    # New names must not hide a flag that has gone from every variant. The first ones stand for the rest.
+    return [renaming, *_changed_settings(pairs or [(old.variants[0], new.variants[0])], secrets)]
+
+
+def _changed_settings(pairs: Sequence[tuple[Variant, Variant]], secrets: Secrets) -> list[str]:
     change_by_key = {}
-    for name in old_variants:
-        old_meaning = _meaning(old_variants[name], secrets)
-        new_meaning = _meaning(new_variants[name], secrets)
-        before = _compared_facts(old_variants[name])
-        after = _compared_facts(new_variants[name])
+    for old, new in pairs:
+        old_meaning = _meaning(old, secrets)
+        new_meaning = _meaning(new, secrets)
+        before = _compared_facts(old)
+        after = _compared_facts(new)
         for key in old_meaning | new_meaning:
             if old_meaning.get(key) == new_meaning.get(key):
                 continue

@@ -5,7 +5,7 @@ under a new name, and then points the CronJob at them in one step. So a run that
 """
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from benchmarks.listener import Listener
 from benchmarks.supervision.manifests import SupervisorManifests, name_of_parts, record_name_in
@@ -36,17 +36,17 @@ def update(api: Api, schedule: Schedule, manifests: SupervisorManifests, listene
         with contextlib.suppress(Unreachable, ApiError):
             _delete_parts(api, cronjob, record_name_in(manifests.owner["spec"]["jobTemplate"]))
         raise
-    schedule.change(_changes_for(manifests.owner))
+    schedule.change(_changes_for(cronjob, manifests.owner))
     try:
         _delete_older_parts(api, cronjob, previous_record, schedule.records_in_use())
     except (Unreachable, ApiError) as error:
         listener.warn(f"parts of the schedule's earlier versions are left until its next update: {error}")
 
 
-def _changes_for(wanted: Manifest) -> Manifest:
+def _changes_for(current: Manifest, wanted: Manifest) -> Manifest:
     """Return a merge patch. It leaves `suspend` alone, and what an administrator has added, such as a toleration."""
     template = wanted["spec"]["jobTemplate"]["spec"]["template"]
-    pod_spec = {"imagePullSecrets": None, **template["spec"]}
+    pod_spec = {"imagePullSecrets": None, **template["spec"], **_lists_with_additions(current, template["spec"])}
     return {
         "metadata": {"annotations": wanted["metadata"]["annotations"]},
         "spec": {
@@ -55,6 +55,36 @@ def _changes_for(wanted: Manifest) -> Manifest:
             "jobTemplate": {"spec": {"template": {**template, "spec": pod_spec}}},
         },
     }
+
+
+def _lists_with_additions(current: Manifest, wanted_pod: Manifest) -> Manifest:
+    """Return the pod's containers and volumes. A merge patch replaces a list whole, with all that was added to it."""
+    job = current["spec"]["jobTemplate"]
+    pod = job["spec"]["template"]["spec"]
+    (wanted,) = wanted_pod["containers"]
+    old = next(container for container in pod["containers"] if container["name"] == wanted["name"])
+    old_secret = name_of_parts(record_name_in(job))
+    env_to_keep = [variable for variable in old["env"] if _secret_of(variable) != old_secret]
+    container = {
+        **old,
+        **{key: wanted[key] for key in ("image", "imagePullPolicy", "command")},
+        "env": _merged_by_name(env_to_keep, wanted["env"]),
+        "volumeMounts": _merged_by_name(old["volumeMounts"], wanted["volumeMounts"]),
+    }
+    return {
+        "containers": _merged_by_name(pod["containers"], [container]),
+        "volumes": _merged_by_name(pod["volumes"], wanted_pod["volumes"]),
+    }
+
+
+def _secret_of(variable: Manifest) -> str | None:
+    name: str | None = variable.get("valueFrom", {}).get("secretKeyRef", {}).get("name")
+    return name
+
+
+def _merged_by_name(old: Sequence[Manifest], new: Sequence[Manifest]) -> list[Manifest]:
+    new_names = {item["name"] for item in new}
+    return [*new, *(item for item in old if item["name"] not in new_names)]
 
 
 def _delete_older_parts(api: Api, cronjob: Manifest, previous_record: str, in_use: Collection[str]) -> None:
