@@ -65,7 +65,7 @@ def write_index(store: Store, place: str, run_filter: RunFilter, listener: Liste
         for name, runs in sorted(runs_by_recipe.items()):
             if any(seen.is_shown for seen in runs):
                 recipes.append(writer.write_recipe(_Recipe(store, name, runs, list(scanned.unreadable))))
-        folder.write(INDEX, index_page(store.place, recipes, writer.unreadable))
+        folder.write(INDEX, index_page(store.place, recipes, writer.unreadable, run_filter))
         pages_removed = folder.remove_other_pages()
     finally:
         folder.save()  # After Ctrl-C, the next call goes on from here.

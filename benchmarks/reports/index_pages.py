@@ -1,5 +1,6 @@
 """This module draws a store's index, and the page of each of its recipes."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from benchmarks.reports.blocks import Block, Column, Report, Section, Table, num
 from benchmarks.reports.index_folder import INDEX, Page, history_file, report_file
 from benchmarks.reports.page import as_html
 from benchmarks.runs.history import History
-from benchmarks.runs.listing import ListedRun, Totals
+from benchmarks.runs.listing import ListedRun, RunFilter, Totals
 from benchmarks.runs.read import result_of
 from benchmarks.runs.spending import cost_text, hours_text
 from benchmarks.store.runs import Store
@@ -74,7 +75,7 @@ class RecipeEntry:
         return Totals.of([entry.run for entry in self.runs])
 
 
-def index_page(place: str, recipes: Sequence[RecipeEntry], unreadable: Mapping[str, str]) -> str:
+def index_page(place: str, recipes: Sequence[RecipeEntry], unreadable: Mapping[str, str], run_filter: RunFilter) -> str:
     """Return the index. `unreadable` says, by its id, why a run cannot be shown."""
     entries = [entry for recipe in recipes for entry in recipe.runs]
     entries.sort(key=lambda entry: (entry.run.created, entry.run.run), reverse=True)
@@ -86,7 +87,7 @@ def index_page(place: str, recipes: Sequence[RecipeEntry], unreadable: Mapping[s
         run="",
         ok=True,
         answer=f"{counted(totals.runs, 'run')} of {counted(len(recipes), 'recipe')}",
-        details=[],
+        details=_filter_sentences(run_filter),
         cautions=[*filter(None, [totals.caution()]), *cautions],
         facts={**_spending_facts(totals), "Made": f"{_utc(time.time())} UTC"},
         sections=[Section("Owners", [by_owner])] if len(by_owner.rows) > 1 else [],
@@ -133,6 +134,24 @@ def links_up(recipe: str | None = None) -> dict[str, str]:
 def _page(report: Report, totals: Totals, links: Mapping[str, str] | None = None, **values: object) -> str:
     functions = {"hours_text": hours_text, "cost_cell": _cost_cell}
     return as_html(report, links, _TEMPLATE, has_costs=totals.cost is not None, **functions, **values)
+
+
+def _filter_sentences(run_filter: RunFilter) -> list[str]:
+    """Whoever reads the page has not seen the command, and would take its totals for those of the whole store."""
+    limits = []
+    if run_filter.recipe is not None:
+        limits.append(f"are of the recipe {run_filter.recipe}")
+    if run_filter.owners:
+        limits.append(f"belong to {' or '.join(run_filter.owners)}")
+    if run_filter.states:
+        limits.append(f"are in the state {' or '.join(run_filter.states)}")
+    if math.isfinite(run_filter.since):
+        limits.append(f"started from {_utc(run_filter.since)} UTC")
+    if math.isfinite(run_filter.until):
+        limits.append(f"started before {_utc(run_filter.until)} UTC")
+    if not limits:
+        return []
+    return [f"The lists and the totals have only the runs that {' and '.join(limits)}."]
 
 
 def _spending_facts(totals: Totals) -> dict[str, str]:

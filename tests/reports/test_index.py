@@ -101,3 +101,12 @@ def test_a_place_that_is_not_ours_to_write_is_refused(cli):
     assert "Cannot write" in cli.refusal("index", "-o", "index.html")
     assert "gcloud storage rsync" in cli.refusal("index", "-o", "gs://bucket/site")
     assert (cli.folder / "index.html").read_text() == "mine"
+
+
+def test_an_index_of_some_runs_says_which(cli):
+    store_run(Store(), "r")
+    index(cli)
+    assert "only the runs" not in (cli.folder / "site/index.html").read_text()
+    index(cli, "--recipe=nightly", "--since=2020-01-01 UTC")
+    said = "only the runs that are of the recipe nightly and started from 2020-01-01 00:00 UTC."
+    assert said in (cli.folder / "site/index.html").read_text()
