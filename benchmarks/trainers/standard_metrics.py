@@ -28,14 +28,16 @@ class MetricLine(NamedTuple):
 
 
 _VALUE = r"(?P<value>\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
+# The logs round, so a size of 0.0 says only that the model is tiny. It is no figure.
+_SIZE = rf"(?![0.]+[ GM]){_VALUE}"
 
 # MaxText and AXLearn write GB and MB, but they divide by powers of 1024.
 _MEMORY_LINES = (
     # MaxText: what a device holds after the first step. Its line for the host's RAM differs only in the arrow.
-    MetricLine("peak_memory", rf"Using \(GB\) {_VALUE} / (?!.*-->)", sign="B"),
+    MetricLine("peak_memory", rf"Using \(GB\) {_SIZE} / (?!.*-->)", sign="B"),
     # MaxText and AXLearn: what the compiled step needs on a device, with the buffers that live only during the step.
-    MetricLine("peak_memory", rf"Total (?:(?:estimated )?memory size|HBM memory): {_VALUE} ?GB", sign="B"),
-    MetricLine("peak_memory", rf"Total HBM memory: {_VALUE}MB", scale=1 / 1024, sign="B"),
+    MetricLine("peak_memory", rf"Total (?:(?:estimated )?memory size|HBM memory): {_SIZE} ?GB", sign="B"),
+    MetricLine("peak_memory", rf"Total HBM memory: {_SIZE}MB", scale=1 / 1024, sign="B"),
 )
 
 # Each of these times a whole save or restore. Orbax also logs "Finished blocking save" and "Finished blocking load",

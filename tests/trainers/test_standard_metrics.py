@@ -16,6 +16,11 @@ LOGS = {
         \tUsing (GB) 210.5 / 708.0 (29.731638%) -->  Available:490.1""",
         {"peak_memory": [9.25, 27.5]},
     ),
+    "a tiny model, whose size is rounded to nothing": (
+        """Total estimated memory size: 0.0 GB, estimated output size: 0.0 GB, estimated temp size: 0.0 GB
+        \tUsing (GB) 0.0 / 31.25 (0.000000%) on TPU_0(process=0,(0,0,0,0))""",
+        {},
+    ),
     "older maxtext": (
         "Total memory size: 14.2 GB, Output size: 3.0 GB, Temp size: 11.2 GB, Argument size: 3.0 GB",
         {"peak_memory": [14.2]},
