@@ -177,6 +177,8 @@ def _dashless(word: str) -> FlagError:
         return FlagError(f"{variable[1]} is a variable, and not a flag. Move it to the recipe's `env`.")
     if word in ("set", "source", "cd", "unset", "bash", "python", "python3"):
         return FlagError(f"`{word}` is a command, and not a flag. Keep only the script's lines that set flags.")
+    if re.fullmatch(r"[&|;<>()\\]+", word):
+        return FlagError(f"`{word}` is for a shell, and no shell reads these flags. Give only the flags.")
     prefixed = re.match(r"(trainer|proxy|server|worker):(-.*)", word)
     if prefixed:
         return FlagError(f"{word}: in a recipe, a role is a key. Write {prefixed[1]}: {{add: [{prefixed[2]}]}}.")

@@ -29,7 +29,7 @@ def interval_text(ci95: tuple[float | None, float | None], metric: MetricInfo) -
         return None
     low, high = sorted([metric.change(ci95[0]), metric.change(ci95[1])])
     if 1 + high < UNBOUNDED_RATIO:
-        return f"{low:+.1%} to {high:+.1%}"
+        return f"{low:+z.1%} to {high:+z.1%}"
     if 1 + low > 1 / UNBOUNDED_RATIO:
         return f"{low:+.1%} or more"
     return TOO_WIDE
@@ -47,7 +47,7 @@ def consequence_text(ratio: float, metric: MetricInfo) -> str:
 
 def throughput_text(ratio: float) -> str:
     """Return a ratio of chip times the other way up, as TPU users think of it."""
-    return f"{1 / ratio - 1:+.1%} throughput per chip"
+    return f"{1 / ratio - 1:+z.1%} throughput per chip"
 
 
 def distinct(caveats: Iterable[Caveat]) -> list[Caveat]:

@@ -125,4 +125,4 @@ def percent(ratio: float | None, metric: MetricInfo) -> str | None:
     """Return a ratio of costs as the change in the metric itself, such as `+2.0%`."""
     if ratio is None:
         return None
-    return f"{metric.change(ratio):+.1%}"
+    return f"{metric.change(ratio):+z.1%}"

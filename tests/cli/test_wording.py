@@ -70,3 +70,18 @@ def test_throughput_and_mfu_stand_beside_chip_time(cli):
     report = cli("report", "new", "--format=markdown").stdout
     assert re.search(r"b does [\d.]+ tokens/s/chip \(40.0% MFU\) and a does [\d.]+ tokens/s/chip \(50.0% MFU\)", report)
     assert re.search(r"MFU.*40.0%", cli("compare", "old", "new").stdout, re.DOTALL)
+
+
+@pytest.mark.parametrize("operator", ["&&", "||", "|", ">"])
+def test_a_shells_operator_is_not_taken_for_a_flag_that_lacks_its_dashes(cli, operator):
+    refusal = cli.refusal("run", cli.fake_recipe(), "--dry-run", f"--add-xla-flag=--xla_a=1 {operator} --xla_b=2")
+    assert "shell" in refusal and "Write --" not in refusal
+
+
+def test_no_change_is_not_written_as_minus_zero(cli):
+    def seconds(trial):
+        return {"a": 1.0, "b": 0.99999}[trial.variant.name]
+
+    store_run(Store(), "r", seconds, repeats=3, matrix={"side": {"a": {}, "b": {"env": {"B": 1}}}})
+    shown = cli("show", "r").stdout + cli("report", "r", "--format=markdown").stdout
+    assert "+0.0% chip time" in shown and "-0.0%" not in shown

@@ -33,7 +33,7 @@ class MetricInfo(Record):
 
     def change_text(self, ratio: float) -> str:
         """Return a ratio of costs in words, such as `-20.0% bandwidth`."""
-        return f"{self.change(ratio):+.1%} {self.words}"
+        return f"{self.change(ratio):+z.1%} {self.words}"
 
     def value_text(self, value: float) -> str:
         """Return a value with its unit."""
