@@ -54,7 +54,7 @@ class CloudEntries:
         assert delimiter
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
         names = [_field_named(title) for title in _cells(header, delimiter)]
-        # Otherwise a space at the start of a cell is its own. A traceback is known by its indents.
+        # Otherwise a space at the start of a cell is its own. It may be a traceback's indent.
         is_padded = f"{delimiter} " in header
         for row in self._whole_rows(lines, delimiter, is_padded):
             fields = {name: cell for name, cell in zip(names, row, strict=False) if name and cell}

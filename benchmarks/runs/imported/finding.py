@@ -14,7 +14,6 @@ from benchmarks.measure.saved_logs.grouping import FoundTrial, is_one_execution,
 from benchmarks.measure.saved_logs.pieces import Cutter, Piece
 from benchmarks.measure.saved_logs.spool import Spool, Stream
 from benchmarks.runs.imported.choice import Choice
-from benchmarks.runs.imported.log_secrets import learn_secrets_in
 from benchmarks.spec.secrets import Secrets
 from benchmarks.spec.variant import Variant
 from benchmarks.trainers.registry import trainer_of
@@ -105,7 +104,6 @@ class Finder:
         for piece in pieces:
             cause = cause_of_early_stop(list(piece.tail), variant)
             if cause:
-                learn_secrets_in(piece.tail, self._secrets)
                 error = self._secrets.masked(cause.error or cause.message)
                 return f"{file} has no steps, so there is nothing to measure. Leave it out. Its last error: {error}"
         example = "a line that `step_pattern` matches"

@@ -11,7 +11,7 @@ from benchmarks.spec.secrets_in_text import secrets_in
 
 _MOST_LINES_SEARCHED = 5000
 """The search is slow. It reads this many lines of a start-up, and as many of the later ones that have a hint."""
-_HINT = re.compile(r"token(?!s)|secret|passw|key|auth|bearer|credential|login|signature|@")
+_HINT = re.compile(r"token(?!s)|secret|pass|pwd|key|auth|bearer|credential|login|signature|@")
 
 
 def learn_secrets_of(trial: FoundTrial, spool: Spool, secrets: Secrets) -> None:
@@ -21,14 +21,14 @@ def learn_secrets_of(trial: FoundTrial, spool: Spool, secrets: Secrets) -> None:
             secrets.learn(piece.params)
             lines = (line.text for line in islice(spool.lines(piece.stream), piece.start, piece.stop))
             start_up_length = (piece.position[0] if piece.position else piece.stop) - piece.start
-            learn_secrets_in(islice(lines, min(start_up_length, _MOST_LINES_SEARCHED)), secrets)
-            learn_secrets_in(islice(filter(_has_a_hint, lines), _MOST_LINES_SEARCHED), secrets)
+            _learn_from(islice(lines, min(start_up_length, _MOST_LINES_SEARCHED)), secrets)
+            _learn_from(islice(filter(_has_a_hint, lines), _MOST_LINES_SEARCHED), secrets)
     # The last lines of any host may be stored as the cause of a failure.
     for piece in trial.pieces:
-        learn_secrets_in(filter(_has_a_hint, piece.tail), secrets)
+        _learn_from(filter(_has_a_hint, piece.tail), secrets)
 
 
-def learn_secrets_in(lines: Iterable[str], secrets: Secrets) -> None:
+def _learn_from(lines: Iterable[str], secrets: Secrets) -> None:
     for line in lines:
         for start, end, name in secrets_in(line):
             secrets.learn({name: line[start:end]})

@@ -203,8 +203,8 @@ def test_secrets_that_a_log_shows_anywhere_are_not_stored(importer):
 
 
 def test_the_error_of_a_log_with_no_steps_shows_no_secret(importer):
-    log = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\nValueError: HF_TOKEN=Zk8qW2mXv7Lp0RtYb3\n'
-    assert "ValueError: HF_TOKEN=[secret]" in importer.refusal(*importer.files(log))
+    log = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\nValueError: DB_PASS=Zk8qW2mXv7Lp0RtYb3\n'
+    assert "ValueError: DB_PASS=[secret]" in importer.refusal(*importer.files(log))
 
 
 def test_a_damaged_summary_is_rebuilt_as_it_was(importer, cli):

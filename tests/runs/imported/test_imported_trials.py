@@ -129,10 +129,11 @@ def test_separate_keeps_the_end_of_another_runs_log_apart(importer):
     assert len(importer.trials(*contents, options=["--separate"])) == 2
 
 
-def test_a_traceback_in_a_csv_fails_the_trial(importer):
+def test_a_traceback_in_a_csv_fails_the_trial_and_keeps_its_indents(importer, cli):
     crash = (*CRASH[:2], "    main()", CRASH[1], "    load()", CRASH[2])
     [trial] = importer.trials(logs.cloud_csv(RUN.but(last_lines=crash)), status=1)
     assert trial["cause"]["error"] == "ValueError: bad shard"
+    assert "|     load()" in cli("logs", "latest").stdout
 
 
 def test_repeats_with_steps_of_milliseconds_are_separate_trials(importer):
