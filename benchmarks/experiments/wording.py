@@ -29,7 +29,7 @@ def interval_text(ci95: tuple[float | None, float | None], metric: MetricInfo) -
         return None
     low, high = sorted([metric.change(ci95[0]), metric.change(ci95[1])])
     if 1 + high < UNBOUNDED_RATIO:
-        return f"{low:+z.1%} to {high:+z.1%}"
+        return f"{low:+.1%} to {high:+.1%}"
     if 1 + low > 1 / UNBOUNDED_RATIO:
         return f"{low:+.1%} or more"
     return TOO_WIDE

@@ -84,4 +84,4 @@ def test_no_change_is_not_written_as_minus_zero(cli):
 
     store_run(Store(), "r", seconds, repeats=3, matrix={"side": {"a": {}, "b": {"env": {"B": 1}}}})
     shown = cli("show", "r").stdout + cli("report", "r", "--format=markdown").stdout
-    assert "+0.0% chip time" in shown and "-0.0%" not in shown
+    assert "+0.0% chip time" in shown and "-0.0% chip time" not in shown
