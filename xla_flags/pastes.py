@@ -18,6 +18,7 @@ _STARTS_WITH_AN_ASSIGNMENT = re.compile(
     re.MULTILINE,
 )
 _DOCKERFILE_LINE = re.compile(r"^([ \t]*)(?:ENV|ARG)[ \t]+(\w+)(?:=|[ \t]+)", re.MULTILINE)
+_DOCKERFILE_LINE_WITH_NO_EQUALS = re.compile(r"""^([ \t]*ENV[ \t]+\w+)[ \t]+((?:\\\n|[^\n"'#])+)$""", re.MULTILINE)
 _LOOSE_CONTINUATION = re.compile(r"\\[ \t]+\n")
 _CONTINUED_COMMENT = re.compile(r"((?<!\S)#.*)\\$", re.MULTILINE)
 # A comment and a quoted value are matched so that they are passed over.
@@ -64,6 +65,7 @@ def _as_shell(text: str) -> str:
     text = text.replace("\r\n", "\n").replace("\u00a0", " ")
     text = _LOOSE_CONTINUATION.sub("\\\\\n", text)
     text = _CONTINUED_COMMENT.sub(r"\1", text)  # A flag that is commented out must not take the next one with it.
+    text = _DOCKERFILE_LINE_WITH_NO_EQUALS.sub(r'\1="\2"', text)  # In that form, the rest of the line is the value.
     text = _DOCKERFILE_LINE.sub(r"\1export \2=", text)
     return text.rstrip().removesuffix("\\").rstrip().removesuffix("&&")
 
@@ -96,8 +98,11 @@ def _carry_out(words: list[Word], state: State) -> Iterator[str]:
         return
     is_declaration = words[0].source in builtins.DECLARATIONS
     is_among_flags = False
+    options = "".join(word.source for word in words if re.fullmatch(r"-[A-Za-z]+", word.source))
     for word in words[is_declaration:]:
         source = word.source
+        if is_declaration:
+            builtins.note_kind(words[0].source, options, source, state)
         if is_declaration and not is_among_flags and re.fullmatch(r"-[a-z]+|\w+", source):
             continue  # It is an option of the declaration, or a variable that was set earlier.
         if Assignment.of(source):

@@ -26,6 +26,7 @@ def texts(text):
         "export OUT=/tmp/é && export XLA_FLAGS=--a='$OUT'\" --b=$OUT\"",
         'EMPTY=\ndeclare -x XLA_FLAGS="--a=${EMPTY:-1} --b=x${EMPTY-1}"',
         "XLA_FLAGS=$'--a=1\\n--b=2'",
+        'declare -i N=2\nN+=2\nXLA_FLAGS="--a=$N --b=$((N+=1)) --c=$((N++)) --d=$N"',
     ],
 )
 def test_a_paste_gives_what_bash_would(script):
@@ -46,11 +47,16 @@ def test_a_paste_gives_what_bash_would(script):
         "B=2\n--a=1\n--b=$B",
         'ENV XLA_FLAGS=""\nENV XLA_FLAGS="${XLA_FLAGS} --a=1 --b=2"',
         'ARG B=2\nENV XLA_FLAGS "--a=1 --b=$B"',
+        "ENV XLA_FLAGS --a=1 \\\n  --b=2\n",
         'export XLA_FLAGS="--a=1 --b=2" && \\\n',
     ],
 )
 def test_bare_flags_and_dockerfiles_are_resolved_too(text):
     assert texts(text) == ["--a=1", "--b=2"]
+
+
+def test_a_dockerfiles_line_with_no_equals_keeps_the_order_of_its_flags():
+    assert texts('ENV XLA_FLAGS --a=1 --b=1\nENV XLA_FLAGS="$XLA_FLAGS --b=2"')[-1] == "--b=2"
 
 
 @pytest.mark.parametrize("value", ["$((LIMIT/2))", "$(nproc)", "`nproc`", "${N%.*}", "$n", "$1", "$((1/0))"])

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
+from xla_flags.shell.arithmetic import calculate, carry_out
 from xla_flags.shell.expansion import arguments_of, text_of
 from xla_flags.shell.state import State
 from xla_flags.shell.syntax import Assignment, Word
 from xla_flags.shell.values import BREAK, is_known, unknown, without_blanks
 
 DECLARATIONS = {"export", "declare", "typeset", "local", "readonly"}
+_CHANGE_THE_VALUE = set("iluAn")
+_MEMBER = re.compile(r"(?P<name>\w+)\[(?P<index>[^]]*)\](?:(?P<appends>\+?)=(?P<value>.*))?", re.DOTALL)
 
 
 def assign(word: Word, state: State) -> str:
@@ -21,6 +25,17 @@ def assign(word: Word, state: State) -> str:
     earlier = state.variables.get(name)
     builds_on_itself = written.appends or re.search(rf"\$\{{?{name}\b", written.value) is not None
     arrays = [child for child in word.nodes[0].children if child.type == "array"]
+    attributes = state.attributes.get(name)
+    names_its_members = arrays and any(word.script.source(member)[:1] == "[" for member in arrays[0].named_children)
+    if attributes == "i" and not arrays:
+        operator = "+=" if written.appends else "="
+        carry_out(name + operator + text_of(word, state).partition("=")[2], state)
+        return name
+    if attributes or names_its_members:
+        if attributes == "n" and written.value.isidentifier():  # The script can now change that variable by this name.
+            state.assign(written.value, unknown(f"${written.value}"))
+        state.assign(name, unknown(f"${name}"))
+        return name
     if arrays:
         members = arguments_of(word.script.grouped(arrays[0].named_children), state)
         if written.appends and earlier and without_blanks(earlier):
@@ -28,8 +43,24 @@ def assign(word: Word, state: State) -> str:
         state.assign(name, BREAK.join(members), builds_on_itself)
         return name
     value = text_of(word, state).partition("=")[2]
-    state.assign(name, (earlier or "") + value if written.appends else value, builds_on_itself)
+    first, *others = (earlier or "").split(BREAK)  # Of an array, this sets only the first member.
+    state.assign(name, BREAK.join([first + value if written.appends else value, *others]), builds_on_itself)
     return name
+
+
+def assign_member(text: str, state: State) -> None:
+    """Carry out `NAME[INDEX]=value`. With no value, as after `unset`, the member is left empty."""
+    written = _MEMBER.fullmatch(text)
+    name = text.partition("[")[0]
+    earlier = state.variables.get(name) or ""
+    members = earlier.split(BREAK) if without_blanks(earlier) else []
+    index = calculate(written["index"], state.value) if written else None
+    if not written or index is None or not 0 <= index <= len(members) or not is_known(earlier):
+        state.assign(name, unknown(f"${name}"))
+        return
+    start = "".join(members[index : index + 1]) if written["appends"] else ""
+    members[index : index + 1] = [start + (written["value"] or "")]
+    state.assign(name, BREAK.join(members), builds_on_itself=True)
 
 
 def declare(keyword: str, words: Sequence[Word], state: State) -> list[str]:
@@ -40,6 +71,7 @@ def declare(keyword: str, words: Sequence[Word], state: State) -> list[str]:
         if word.source.startswith("-"):
             options += word.source
             continue
+        note_kind(keyword, options, word.source, state)
         if Assignment.of(word.source):
             names = [assign(word, state)]
         else:
@@ -52,6 +84,20 @@ def declare(keyword: str, words: Sequence[Word], state: State) -> list[str]:
     return declared
 
 
+def note_kind(keyword: str, options: str, declaration: str, state: State) -> None:
+    """Remember that a variable is a function's own, or that the shell changes what is assigned to it."""
+    if keyword == "export":
+        return
+    name = re.split(r"\+?=", declaration)[0]
+    if letters := _CHANGE_THE_VALUE.intersection(options):
+        state.attributes = {**state.attributes, name: "".join(sorted(letters))}
+    if state.local_names is None or name in state.local_names or keyword == "readonly" or "g" in options:
+        return
+    state.local_names |= {name}
+    if name == declaration:
+        state.variables[name] = None
+
+
 def change_shell(argv: Sequence[str], state: State) -> bool:
     """Carry out the command if it is one of those that only change the shell, and return whether it was."""
     program, *arguments = argv
@@ -59,7 +105,13 @@ def change_shell(argv: Sequence[str], state: State) -> bool:
     if program == "unset":
         if "-f" not in arguments:
             for name in operands:
-                state.unset(name)
+                if "[" in name:
+                    assign_member(name, state)
+                else:
+                    state.unset(name)
+    elif program == "let":
+        for expression in arguments:
+            carry_out(expression, state)
     elif program in ("read", "mapfile", "readarray", "getopts"):
         for name in operands:
             state.assign(name, unknown(f"${name}"))
@@ -68,7 +120,7 @@ def change_shell(argv: Sequence[str], state: State) -> bool:
     elif program == "set":
         _set_options(arguments, state)
     elif program == "shift":
-        state.arguments = None
+        _shift(operands[0] if operands else "1", state)
     elif program in ("cd", "pushd"):
         if operands and is_known(operands[0]):
             state.folder /= operands[0]
@@ -95,10 +147,22 @@ def _declare_expanded(argument: str, state: State) -> str:
     return assignment.name
 
 
+def _shift(count: str, state: State) -> None:
+    if not re.fullmatch(r"\d{1,4}", count, re.ASCII):
+        state.arguments = None
+    elif state.arguments is None:
+        state.shifts += int(count)
+    elif not all(map(is_known, state.arguments[1 : 1 + int(count)])):  # Unknown text may be any number of arguments.
+        state.arguments = None
+    elif int(count) < len(state.arguments):
+        state.arguments = [state.arguments[0], *state.arguments[1 + int(count) :]]
+
+
 def _set_options(arguments: Sequence[str], state: State) -> None:
-    for previous, argument in zip(["", *arguments], arguments, strict=False):
+    for position, (previous, argument) in enumerate(pairwise(["", *arguments])):
         if argument == "--":
-            state.arguments = None
+            later = arguments[position + 1 :]
+            state.arguments = [unknown("$0"), *later] if all(map(is_known, later)) else None
             return
         if argument == "allexport":
             state.exports_all = previous.startswith("-")

@@ -8,10 +8,11 @@ from dataclasses import replace
 from operator import eq, ge, gt, le, lt, ne
 from typing import TYPE_CHECKING
 
+from xla_flags.shell.arithmetic import carry_out
 from xla_flags.shell.expansion import text_of
 from xla_flags.shell.patterns import matches
 from xla_flags.shell.state import State
-from xla_flags.shell.syntax import Script, statements
+from xla_flags.shell.syntax import Script, Word, statements
 from xla_flags.shell.values import is_known, without_blanks
 
 if TYPE_CHECKING:
@@ -35,6 +36,22 @@ def outcome_of_brackets(script: Script, node: Node, state: State) -> bool | None
     state.given.taken_as_unset.update(unset)
     tried.variables = {**state.variables, **dict.fromkeys(unset)}
     return outcome_of_test(_operands(script, node, tried))
+
+
+def is_arithmetic(node: Node) -> bool:
+    return bool(node.children) and node.children[0].type == "(("
+
+
+def is_test(node: Node) -> bool:
+    """A test's outcome is sure, whereas a program is only taken to succeed."""
+    return node.type == "test_command" or is_arithmetic(node)
+
+
+def outcome_of_arithmetic(script: Script, node: Node, state: State) -> bool | None:
+    """Carry out `((...))`, and return whether it succeeds, or None if only running it would tell."""
+    inside = Word(script, node.children[0].end_byte, node.children[-1].start_byte, tuple(node.children))
+    number = carry_out(text_of(inside, state), state)
+    return None if number is None else number != 0
 
 
 def chosen_case(script: Script, node: Node, state: State) -> list[Node] | None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from xla_flags.shell.arithmetic import calculate
+from xla_flags.shell.arithmetic import carry_out
 from xla_flags.shell.patterns import edited
 from xla_flags.shell.state import State
 from xla_flags.shell.syntax import Script, Word, parse
@@ -87,8 +87,23 @@ class _Expander:
             return re.sub(r"\\(.)", lambda found: _ANSI_ESCAPES.get(found[1]) or unknown(found[0]), source[2:-1])
         value = self._expansion(node, start, quoted)
         if self._splits and not quoted:
-            return re.sub(r"[ \t\n]+", BREAK, value)
+            return self._split(value, source)
         return value
+
+    def _split(self, value: str, source: str) -> str:
+        separators = self._separators()
+        if separators is None:
+            return unknown(source)
+        if not separators:
+            return value
+        return re.sub(f"({GAP.pattern})|[{re.escape(separators)}]+", lambda found: found[1] or BREAK, value)
+
+    def _separators(self) -> str | None:
+        """Return the characters of IFS, or None if they are not known."""
+        separators = self._state.variables.get("IFS")
+        if separators is None:
+            return " \t\n"
+        return without_blanks(separators) if is_known(separators) else None
 
     def _expansion(self, node: Node, start: int, quoted: bool) -> str:
         source = self._script.between(start, node.end_byte)
@@ -98,7 +113,7 @@ class _Expander:
             return self._parameter(node, start, quoted)
         if source.startswith("$(("):
             expression = self.word(self._inside(node, start + len("$(("), node.end_byte - len("))")), quoted=True)
-            number = calculate(expression, self._state.value)
+            number = carry_out(expression, self._state)
             if number is not None:
                 return str(number)
         elif document := _PRINTED_DOCUMENT.fullmatch(source):
@@ -158,8 +173,11 @@ class _Expander:
             return value
         members = value.split(BREAK)
         if "*" in (name, index):
-            return unknown(source) if self._state.variables.get("IFS") else " ".join(members)
+            separators = self._separators()
+            return unknown(source) if separators is None else separators[:1].join(members)
         position = int(index or 0)
+        if not all(map(is_known, members[:position])):  # Unknown text may stand for any number of members.
+            return unknown(source)
         return members[position] if position < len(members) else ""
 
     def _inside(self, node: Node, start: int, end: int) -> Word:

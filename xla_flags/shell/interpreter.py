@@ -13,9 +13,9 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from xla_flags.named_files import FileReader, Mention
-from xla_flags.shell import builtins, programs
-from xla_flags.shell.conditions import chosen_case, opposite, outcome_of_brackets, outcome_of_test
-from xla_flags.shell.expansion import arguments_of
+from xla_flags.shell import builtins, conditions, programs
+from xla_flags.shell.expansion import arguments_of, text_of
+from xla_flags.shell.loops import values_of_passes
 from xla_flags.shell.state import Environment, State, either
 from xla_flags.shell.syntax import SIMPLE_COMMANDS, Assignment, Script, Word, chain, descendants, parse, statements
 from xla_flags.shell.trace import Launch, Trace
@@ -65,6 +65,8 @@ class Shell:
     effort: _Effort = field(default_factory=_Effort)
     functions: dict[str, tuple[Script, Node]] = field(default_factory=dict)
     script_folder: PurePosixPath = field(default_factory=PurePosixPath)
+    returns: list[State] = field(default_factory=list)
+    """The states in which the function that is running may have returned."""
 
     def run_text(self, text: str) -> None:
         self.trace.note_unknown(unknown_commands(text))
@@ -173,19 +175,26 @@ class Shell:
         return outcome
 
     def _run_by_type(self, script: Script, node: Node) -> bool | None:
+        if conditions.is_arithmetic(node):
+            self._run_all(script, statements(node))
+            return conditions.outcome_of_arithmetic(script, node, self.state)
         if node.type in SIMPLE_COMMANDS:
             return self._run_simple(script, node)
         if node.type == "list":
             return self._run_chain(script, node)
         if node.type == "test_command":
-            return outcome_of_brackets(script, node, self.state)
-        if node.type == "negated_command" or (node.children and node.children[0].type == "(("):
+            return conditions.outcome_of_brackets(script, node, self.state)
+        if node.type == "negated_command":
             self._run_all(script, statements(node))
             return None
         if node.type == "if_statement":
             self._run_if(script, node.children)
-        elif node.type == "case_statement" and (chosen := chosen_case(script, node, self.state)) is not None:
+        elif node.type == "case_statement" and (chosen := conditions.chosen_case(script, node, self.state)) is not None:
             self._run_all(script, chosen)
+        elif node.type == "for_statement" and (values := values_of_passes(script, node, self.state)) is not None:
+            for value in values:
+                self.state.assign(script.source(node.named_children[0]), value)
+                self.run(script, node.named_children[-1])
         elif node.type in _LOOPS_AND_CASES:
             self._run_any_number_of_times(script, node)
         elif node.type == "function_definition":
@@ -206,8 +215,8 @@ class Shell:
                 words = arguments_of(script.grouped(node.named_children), self.state)
                 self.trace.inputs.append(Mention(words, self.state.folder))
             outcomes = [self.run(script, child) for child in statements(node)]
-            if node.type == "redirected_statement" and outcomes:
-                return outcomes[0]
+            if node.type in ("redirected_statement", "compound_statement") and outcomes:
+                return outcomes[0 if node.type == "redirected_statement" else -1]
         return True
 
     def _run_all(self, script: Script, nodes: Sequence[Node]) -> bool | None:
@@ -236,17 +245,19 @@ class Shell:
         is_decided = False
         ways_out = []
         for operator, statement in chain(node):
-            is_reached = outcome if operator == "&&" else opposite(outcome)
+            is_reached = outcome if operator == "&&" else conditions.opposite(outcome)
             if operator == "||" and outcome is not False and not (outcome and is_decided):
                 # The script allows for a failure here, so there may be one.
                 self.state = either([self.state, self._run_apart(script, [statement])])
                 outcome = True
             elif is_reached is not False:
                 before = self.state.copy()
+                returns_before = len(self.returns)
                 outcome = self.run(script, statement)
-                if is_reached is None or (is_decided and self.state.has_ended):
+                is_a_guard = self.state.has_ended and len(self.returns) == returns_before
+                if is_reached is None or (is_decided and is_a_guard):
                     ways_out.append(before)
-                is_decided = statement.type == "test_command"
+                is_decided = conditions.is_test(statement) or (is_decided and statement.type == "variable_assignment")
         self.state = either([self.state, *ways_out])
         return None if ways_out else outcome
 
@@ -257,13 +268,14 @@ class Shell:
         clauses = [child for child in children if child.type in ("elif_clause", "else_clause")]
         body = [child for child in children[then:] if child.is_named and child not in clauses]
         holds = self._run_all(script, condition)
-        if any(node.type != "test_command" for node in condition):
+        if not all(map(conditions.is_test, condition)):
             holds = None  # A program that is asked here may well fail.
         outcomes = []
+        returns_before = len(self.returns)
         if holds is not False:
             outcomes.append(self._run_apart(script, body))
         # A guard that would end the script is taken to pass, since it may ask for something that only the pod has.
-        if holds is not True or outcomes[0].has_ended:
+        if holds is not True or (outcomes[0].has_ended and len(self.returns) == returns_before):
             if clauses:
                 self._run_if(script, [*clauses[0].children, *clauses[1:]])
             outcomes.append(self.state)
@@ -285,6 +297,9 @@ class Shell:
         for inner in descendants(node):
             if inner.type in ("command_substitution", "herestring_redirect", "file_redirect"):
                 self.run(script, inner)
+        if node.type == "variable_assignment" and node.children[0].type == "subscript":
+            builtins.assign_member(text_of(script.word(node), self.state), self.state)
+            return True
         words = script.words(node)
         assignments: list[Word] = []
         while words and Assignment.of(words[0].source):
@@ -305,24 +320,23 @@ class Shell:
         names = [builtins.assign(word, self.state) for word in assignments]
         self.state.exported.update(names)
         outcome = self._run_command(argv)
-        for name in names:
-            self.state.variables[name] = before.variables.get(name)
-            if name not in before.exported:
-                self.state.exported.discard(name)
+        self.state.restore(names, before)
         return outcome
 
     def _run_command(self, argv: Sequence[str]) -> bool | None:
         program, *arguments = argv
         if program in self.functions:
-            self._call(program, arguments)
-        elif program == "test":
-            return outcome_of_test(arguments)
-        elif program in _PREFIXES and arguments:
+            return self._call(program, arguments)
+        if program == "return" and arguments in ([], ["0"]) and self.state.local_names is not None:
+            self.returns.append(self.state.copy())  # With another status, it ends a guard as `exit` does.
+        if program == "test":
+            return conditions.outcome_of_test(arguments)
+        if program in _PREFIXES and arguments:
             if arguments[0].startswith("-"):  # Options are passed over, and `command -v` asks a question.
                 self._run_command([program, *arguments[1:]])
                 return None
             return self._run_command(arguments)
-        elif program in ("source", ".") and arguments:
+        if program in ("source", ".") and arguments:
             self._run_file(arguments[0])
         elif program == "eval":
             self.run_text(" ".join(arguments))
@@ -330,9 +344,14 @@ class Shell:
             self.start(argv, self.state.environment())
         return None if program in _ASKS_A_QUESTION else program != "false"
 
-    def _call(self, function: str, arguments: Sequence[str]) -> None:
-        callers_arguments = self.state.arguments
-        self.state.arguments = [function, *arguments]
-        self.run(*self.functions[function])
-        self.state.arguments = callers_arguments
-        self.state.has_ended = False
+    def _call(self, function: str, arguments: Sequence[str]) -> bool | None:
+        script, body = self.functions[function]
+        caller = self.state.copy()
+        callers_returns = self.returns
+        self.returns = []
+        self.state.enter_function([function, *arguments])
+        outcome = self.run(script, body)
+        self.state = either([self.state, *self.returns])
+        self.state.leave_function(caller)
+        self.returns = callers_returns
+        return None if re.search(r"\breturn +[^0\s;]", script.source(body)) else outcome

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
@@ -21,6 +21,8 @@ class State:
     exported: set[str] = field(default_factory=set)
     arguments: Sequence[str] | None = None
     """These are $0, $1 and so on, if they are known."""
+    shifts: int = 0
+    """So many of the script's own arguments have been shifted away."""
     folder: PurePosixPath = field(default_factory=PurePosixPath)
     """The working folder. A relative one starts from where the first script started."""
     exports_all: bool = False
@@ -30,6 +32,10 @@ class State:
     used: set[str] = field(default_factory=set)
     """The variables that were expanded. Copies share this set."""
     given: Given | None = None
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    """The letters of `declare` that change what is assigned to a variable, such as i for a number."""
+    local_names: frozenset[str] | None = None
+    """The variables of the function that is running. Outside a function, it is None."""
 
     @staticmethod
     def starting_with(env: Environment, given: Given | None = None) -> State:
@@ -50,7 +56,11 @@ class State:
         if not (name.isdigit() or name in ("@", "*", "#")):
             return self.variables.get(name)
         if self.arguments is None:
-            return self.given.values.get(name) if self.given else None
+            if not (self.given and name.isdigit()):
+                return None
+            number = str(int(name) + self.shifts)
+            self.given.read.add(number)
+            return self.given.values.get(number)
         if name == "#":
             return str(len(self.arguments) - 1)
         if not name.isdigit():
@@ -73,6 +83,28 @@ class State:
         self.variables[name] = None
         self.exported.discard(name)
 
+    def restore(self, names: Iterable[str], earlier: State) -> None:
+        """Take back what a command or a function set for itself alone."""
+        for name in names:
+            self.unset(name)
+            if name in earlier.variables:
+                self.variables[name] = earlier.variables[name]
+            else:
+                del self.variables[name]
+            if name in earlier.exported:
+                self.exported.add(name)
+
+    def enter_function(self, arguments: Sequence[str]) -> None:
+        self.arguments = arguments
+        self.local_names = frozenset()
+
+    def leave_function(self, caller: State) -> None:
+        self.restore(self.local_names or (), caller)
+        self.arguments = caller.arguments
+        self.attributes = caller.attributes
+        self.local_names = caller.local_names
+        self.has_ended = False
+
     def environment(self) -> dict[str, str | None]:
         """Return what a program that starts now inherits."""
         return {name: value if name in self.exported else None for name, value in self.variables.items()}
@@ -88,6 +120,9 @@ def either(outcomes: Sequence[State]) -> State:
                 given_values = merged.given.values if merged.given else {}
                 merged.variables[name] = given_values.get(name, unknown(f"${name}"))
         merged.exported |= other.exported
+        merged.attributes = {**merged.attributes, **other.attributes}
+        if merged.local_names is not None and other.local_names:
+            merged.local_names |= other.local_names
         if merged.arguments != other.arguments:
             merged.arguments = None
     return merged
