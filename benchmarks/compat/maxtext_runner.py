@@ -24,6 +24,10 @@ from benchmarks.spec.recipe import Recipe
 _RECIPE = Recipe(name="benchmark_runner", trainer="maxtext", model="default_basic_1")
 _LOCAL_IMAGE = "maxtext_base_image"
 """MaxText's build script gives this name to the image that it leaves on the user's machine."""
+NO_NIGHTLY_IS_INSTALLED = (
+    "the image's libtpu is used. With no verb, MaxText's runner installed the nightly that --libtpu_version=20241009 "
+    "names."
+)
 _HAS_NO_VERB = "slicebench.benchmark_runner.has_no_verb"
 # MaxText's runner gives pip these pages, since the nightly builds of libtpu are not in pip's own index.
 _OLD_NIGHTLIES = "https://storage.googleapis.com/libtpu-releases/index.html"
@@ -231,10 +235,7 @@ def _libtpu_layers(options: XpkOptions) -> list[Layer]:
     if options.use_pathways or not has_no_verb:
         return options.libtpu_layers()
     if not (options.libtpu_version or options.libtpu_type):
-        Terminal().note(
-            "the image's libtpu is used. With no verb, MaxText's runner installed the nightly that "
-            "--libtpu_version=20241009 names."
-        )
+        Terminal().note(NO_NIGHTLY_IS_INSTALLED)
     return options.layers_for_no_verb()
 
 

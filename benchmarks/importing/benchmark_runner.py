@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 
-from benchmarks.compat.maxtext_runner import OnDeviceFlags, PathwaysOptions, XpkFlags
+from benchmarks.compat.maxtext_runner import NO_NIGHTLY_IS_INSTALLED, OnDeviceFlags, PathwaysOptions, XpkFlags
 from benchmarks.compat.old_maxtext import with_the_checkouts_flag
 from benchmarks.compat.xpk.defaults import XPK_DEFAULTS
 from benchmarks.errors import InputError
@@ -42,7 +42,7 @@ def read_benchmark_runner(arguments: Sequence[str]) -> Draft:
         options = read_options(_OnCluster, without_verb, draft)
         draft.defaults = dict(XPK_DEFAULTS.map_at("cluster"))
         draft.add_layers(options.layers_of(XpkFlags))
-        draft.set("xpk_storage", list(options.xpk_storage))
+        draft.keys["xpk_storage"] = list(options.xpk_storage)
     draft.add_layers(options.pathways_layers())
     _add_libtpu(options, draft, has_a_verb=verb is not None)
     draft.note("the model's params and flags are those of `slicebench models`, and not of a checkout.")
@@ -53,7 +53,9 @@ def read_benchmark_runner(arguments: Sequence[str]) -> Draft:
 def _add_libtpu(options: _OnCluster | _OnDevice, draft: Draft, has_a_verb: bool) -> None:
     version = options.libtpu_version or ""
     is_of_2024 = not (has_a_verb or options.use_pathways or options.libtpu_type)
-    if version and not is_of_2024 and options.libtpu_type not in ("nightly-libtpu", "custom"):
+    if is_of_2024 and not version:
+        draft.note(NO_NIGHTLY_IS_INSTALLED)
+    elif version and not is_of_2024 and options.libtpu_type not in ("nightly-libtpu", "custom"):
         draft.note(f"--libtpu_version={shown(version)} has no effect without --libtpu_type=nightly-libtpu.")
     elif GAP.search(version):
         draft.left_open["libtpu"] = version

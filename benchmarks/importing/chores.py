@@ -86,8 +86,9 @@ class Chores:
         later = [other for other in self._steps[position + 1 :] if not _only_uploads(other, log_files)]
         self._note_log_files(log_files, was_uploaded=len(later) < len(self._steps) - position - 1)
         keys: dict[str, Any] = {"env": env}
+        _refuse_other_values(self._steps[:position], env)
         keys["setup"] = self._commands(self._steps[:position], env, set_on_the_host)
-        keys["after"] = self._commands(later, env, set())
+        keys["after"] = self._commands_after(later, env)
         self._tell_of_chores(self._steps[:position], later, keys)
         return {key: value for key, value in keys.items() if value}
 
@@ -111,6 +112,16 @@ class Chores:
         texts.reverse()
         # Each entry of `setup` has a shell of its own, and passes on only its exports and its folder.
         return ["\n".join(texts)] if shares_a_shell else texts
+
+    def _commands_after(self, steps: Sequence[Step], env: Mapping[str, str]) -> list[str]:
+        """An entry of `after` passes nothing on, so steps that export or change the folder share one with the rest."""
+        if not any(map(_has_an_effect, steps)):
+            return []
+        exported = {name for step in steps for name in step.changed & step.after.exported}
+        commands = self._commands(steps, env, exported)
+        if exported or any(step.changes_folder for step in steps):
+            return ["\n".join(commands)]
+        return commands
 
     def _assignments_for(self, step: Step, env: Mapping[str, str], wanted: set[str]) -> list[str]:
         """Return the lines that give a step its variables. Those that an earlier step must set go to `wanted`."""
@@ -181,6 +192,12 @@ class Chores:
         for step in earlier:
             for script in step.trace.unread_scripts:
                 self._warnings.append(f"{script} was not read. If it sets compiler flags, move them to `xla_flags`.")
+            for name in step.changed.intersection(VARIABLES) - step.before.variables.keys():
+                if self._draft.tool and re.search(rf"\$\{{?{name}\b|{name}\+=", step.source):
+                    self._warnings.append(
+                        f"the command builds on the image's own {name}, which a run replaces. If the image sets "
+                        "flags there, add them to `xla_flags`."
+                    )
             if step.trace.unknown_text and not _has_an_effect(step):
                 self._notes.append("the variables that the script exports from its own arguments are left out.")
         for step in later:
@@ -210,6 +227,16 @@ def _has_an_effect(step: Step) -> bool:
         or step.changes_folder
         or trace.unread_scripts
     )
+
+
+def _refuse_other_values(steps: Sequence[Step], env: Mapping[str, str]) -> None:
+    """Every program of `setup` gets the trainer's variables, so none may have had another value."""
+    for step in steps:
+        if all(launch.is_utility for launch in step.trace.launches):
+            continue
+        for name in sorted(step.before.exported & env.keys()):
+            if (step.before.variables.get(name) or "").replace(BREAK, " ") != env[name]:
+                raise NotAsData(f"it gives {name} different values for different programs")
 
 
 def _log_files(step: Step) -> list[str]:

@@ -1,5 +1,6 @@
 """The `import` command."""
 
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -73,7 +74,15 @@ def _say_what_comes_next(imported: ImportedRecipe) -> None:
             say(f"  {item.key:<{width}}  {_advice(item)}")
     if imported.secrets:
         say(f"\nNo secret was copied. Before a run, export {', '.join(imported.secrets)}.")
-    say(f"\nNext: {imported.next_command}")
+    say("")
+    if any(item.key.startswith("$") for item in imported.missing):
+        say("The entries with $ may hold flags or params, so give those before the next step.")
+    if "--context" in shlex.split(imported.next_command):
+        say(
+            "The launch names no cluster. For CONTEXT, write one from `kubectl config get-contexts`. For a cluster on\n"
+            "GKE, `gcloud container clusters get-credentials NAME --location LOCATION` makes it."
+        )
+    say(f"Next: {imported.next_command}")
 
 
 def _advice(item: Missing) -> str:

@@ -91,6 +91,10 @@ def _check_programs(launches: Sequence[Launch], draft: Draft) -> None:
     if draft.tool:
         return
     programs = [GAP.sub("x", launch.argv[0]) for launch in launches]
+    if programs[:1] == ["FROM"]:
+        raise InputError(
+            "A Dockerfile holds no launch. To use its flags, give a file of its ENV lines to `run --xla-flags-file`."
+        )
     are_programs = all(re.fullmatch(r"[\w./~+-]+", program) for program in programs)
     if not (programs and are_programs) or name_of(programs[-1]) in _SENDS_WORK_ELSEWHERE:
         raise InputError(_NO_LAUNCH)

@@ -105,6 +105,7 @@ def import_text(
     keys = _without_idle_keys(keys)
     _tell(draft, keys, variant, variables)
 
+    goes_to_a_cluster = bool(draft.tool) or "accelerator" in keys.get("needs", {})
     recipe = recipe_file.as_text(keys, origin, draft.tool, missing)
     if output:
         recipe_file.write(recipe, output, overwrite)
@@ -119,7 +120,7 @@ def import_text(
         secrets=sorted(set(re.findall(r"from_env: ?(\w+)", recipe))),
         notes=[variables.secrets.masked(note) for note in dict.fromkeys(draft.notes)],
         warnings=[variables.secrets.masked(warning) for warning in dict.fromkeys(draft.warnings)],
-        next_command=_next_command(output, keys, missing, variant, goes_to_a_cluster=bool(draft.tool)),
+        next_command=_next_command(output, keys, missing, variant, goes_to_a_cluster),
     )
 
 
@@ -164,7 +165,8 @@ def _without_idle_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(value, dict) and key not in ("env", "params", "pod_patch"):
             value = _without_idle_keys(value)
         is_default = key in _AS_BY_DEFAULT and value == _AS_BY_DEFAULT[key]
-        if value not in ({}, []) and not is_default:
+        is_empty = value in ({}, []) and key != "xpk_storage"  # An empty list there still asks for some mounts.
+        if not (is_empty or is_default):
             kept[key] = value
     return kept
 
@@ -214,15 +216,17 @@ def _next_command(
     goes_to_a_cluster: bool,
 ) -> str:
     words = ["slicebench", "run", str(output or "RECIPE")]
-    if is_local_only(keys.get("image", "")):
+    names_a_cluster = "name" in keys.get("cluster", {})
+    needs_chips = goes_to_a_cluster and not keys.get("accelerator", "").startswith("cpu")
+    is_for_this_machine = not (names_a_cluster or needs_chips)
+    if is_local_only(keys.get("image", "")) and not is_for_this_machine:
         words += ["--set", "image=IMAGE"]
     for item in missing:
         if item.key.startswith("--"):
             words.append(f"--add-xla-flag={item.key}=VALUE")
-        elif item.key in _EXAMPLE_VALUES or (item.is_needed and not item.key.startswith("$")):
+        elif (item.key in _EXAMPLE_VALUES and not is_for_this_machine) or (item.is_needed and item.key[0] != "$"):
             words += ["--set", f"{item.key}={_EXAMPLE_VALUES.get(item.key, 'VALUE')}"]
-    is_for_this_machine = keys.get("accelerator", "").startswith("cpu") or not goes_to_a_cluster
-    if "name" not in keys.get("cluster", {}) and not is_for_this_machine:
+    if not (names_a_cluster or is_for_this_machine):
         words += ["--context", "CONTEXT"]
     if variant and variant.flags.flags:
         words += ["--ab", f"--remove-xla-flag={variant.flags.flags[-1].name}"]

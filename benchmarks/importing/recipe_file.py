@@ -14,7 +14,10 @@ _FIRST_KEYS = (
     *("steps", "output_dir", "needs"),
 )
 _LAST_KEYS = ("cluster", "env", "setup", "command", "after", "params", "xla_flags", "neuron_cc_flags")
-_COMMENTS = {"needs": "A real run is refused until these are given."}
+_COMMENTS = {
+    "needs": "A real run is refused until these are given.",
+    "xpk_storage": "As with xpk, a run also mounts the cluster's Storage objects that are marked auto_mount.",
+}
 
 
 def as_text(keys: Mapping[str, Any], origin: str, tool: str, missing: Sequence[Missing]) -> str:

@@ -8,7 +8,7 @@ from benchmarks.importing.variables import HOST_VARIABLES, TO_FILL_IN, Variables
 from benchmarks.spec.limits import Size
 from benchmarks.spec.yaml_text import parse_yaml
 from xla_flags.routing import VARIABLES
-from xla_flags.shell.syntax import parse, statements
+from xla_flags.shell.syntax import descendants, parse, statements
 from xla_flags.shell.values import GAP, shown, unknown
 
 _PLACEHOLDER = re.compile(r"(?<![$\\])\$(?:\{[A-Za-z_]\w*\}|[A-Za-z_]\w*)", re.ASCII)
@@ -66,13 +66,24 @@ def filled_in_command(text: str, env_names: Container[str], variables: Variables
         is_assigned_earlier = re.search(
             rf"""(?<![\w-])({name}\+?=\S*\s|(for|read|read -r) {name}\b)""", text[: gap.start()]
         )
-        if is_assigned_earlier or name in env_names:
-            return shown(gap[0])
-        if name not in variables.values and (name in HOST_VARIABLES or name in VARIABLES):
+        is_of_the_pod = name in env_names or name in HOST_VARIABLES or name in VARIABLES
+        # The pod's shell expands nothing in single quotes, so only envsubst can have filled such a place.
+        is_for_envsubst = name in variables.values or (name in env_names and _is_in_single_quotes(text, gap.start()))
+        if is_assigned_earlier or (is_of_the_pod and not is_for_envsubst):
             return shown(gap[0])
         return variables.given_for(gap[0])
 
     return GAP.sub(replacement, text)
+
+
+def _is_in_single_quotes(text: str, position: int) -> bool:
+    """Text that is given to another shell, after -c, does not count."""
+    byte = len(text[:position].encode())
+    script = parse(text)
+    for node in descendants(script.root):
+        if node.type == "raw_string" and node.start_byte < byte < node.end_byte:
+            return not re.search(r"-\w*c\s+\Z", script.between(0, node.start_byte))
+    return False
 
 
 def without_xpks_lines(text: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.compat.xpk.defaults import APP_FOLDER, XPK_DEFAULTS
+from benchmarks.compat.xpk.differences import RESTARTS_ON_ANY_FAILURE, RUNS_ONCE_ON_A_HOST, SELECTS_SUCH_NODES
 from benchmarks.compat.xpk.options import CreateFlags, GkeFlags, McjaxFlags, PathwaysFlags
 from benchmarks.importing.draft import Draft
 from benchmarks.importing.tool_options import read_options
@@ -43,6 +44,7 @@ def read_xpk(verb: str, arguments: Sequence[str]) -> Draft:
         draft.add_layers([*mcjax.mcjax_layers(), *mcjax.appending_layers(Settings())])
         if mcjax.use_parallel_containers:
             use_parallel_containers(draft)
+        _tell_differences(mcjax, draft)
     else:
         pathways = read_options(_PathwaysOptions, arguments, draft)
         draft.set("framework", "pathways")
@@ -67,7 +69,18 @@ def _add_common_keys(options: _McjaxOptions | _PathwaysOptions, draft: Draft) ->
     if options.command and options.docker_image is None:
         draft.keys.setdefault("image", _DEFAULT_BASE_IMAGE)
         _send_folder(options.script_dir or ".", draft)
-    draft.set("xpk_storage", list(options.storage))
+    draft.keys["xpk_storage"] = list(options.storage)  # With no names too, xpk mounts what is marked auto_mount.
+    if options.spot or options.flex or options.reservation:
+        draft.note(SELECTS_SUCH_NODES)
+
+
+def _tell_differences(options: _McjaxOptions, draft: Draft) -> None:
+    chose_containers = options.use_parallel_containers is not None or options.no_parallel_containers
+    if _can_pair(draft) and not chose_containers:
+        draft.note(f"{RUNS_ONCE_ON_A_HOST}, which `containers_per_host: 2` does here.")
+    chose_exit_codes = "fatal_exit_codes" in {*draft.keys, *draft.left_open} or options.restart_on_user_code_failure
+    if options.max_restarts and not chose_exit_codes:
+        draft.note(f"{RESTARTS_ON_ANY_FAILURE}, add --restart-on-exit-codes=42 to the launch and import it again.")
 
 
 def _settle_variables(options: CreateFlags, draft: Draft) -> None:
@@ -100,10 +113,16 @@ def _send_folder(folder: str, draft: Draft) -> None:
 
 def use_parallel_containers(draft: Draft) -> None:
     """The option changes nothing on hardware whose hosts have one NUMA node."""
-    try:
-        is_possible = can_pair(find_accelerator(draft.keys.get("accelerator", "")))
-    except WorkloadError:
+    is_possible = _can_pair(draft)
+    if is_possible is None:
         draft.needs["containers_per_host"] = "It is 2 for Ironwood, and else 1."
-        return
-    if is_possible:
+    elif is_possible:
         draft.set("containers_per_host", 2)
+
+
+def _can_pair(draft: Draft) -> bool | None:
+    """Return None if the accelerator is not known."""
+    try:
+        return can_pair(find_accelerator(draft.keys.get("accelerator", "")))
+    except WorkloadError:
+        return None

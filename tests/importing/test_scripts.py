@@ -27,6 +27,7 @@ def test_a_published_script_becomes_data(imported):
         "steps": 12,
         "output_dir": "gs://bucket/runs",
         "cluster": {"queue": "multislice-queue", "priority": "very-high", "placement_policy": "xpk"},
+        "xpk_storage": [],
         "env": {"MINE": "a b"},
         "params": PARAMS,
         "xla_flags": {"add": FLAGS},
@@ -308,3 +309,44 @@ def test_the_python_api(cli, caplog):
     result = benchmarks.import_recipe("run.sh", "tiny.yaml", variables={**GIVEN, "VMEM_MIB": 1})
     assert "--var PROJECT=" in caplog.text
     assert trainer_env(benchmarks.dry_run(result.recipe)[0])["LIBTPU_INIT_ARGS"].split()[0].endswith("kib=1024")
+
+
+def test_a_program_before_the_trainer_keeps_its_own_variables(imported):
+    recipe = imported(xpk(f"export JAX_PLATFORMS=cpu; python3 convert.py; export JAX_PLATFORMS=tpu; {TRAIN} steps=5"))
+    assert "export JAX_PLATFORMS=cpu; python3 convert.py" in recipe.keys["command"][-1]
+    assert "gives JAX_PLATFORMS different values" in recipe.warnings
+
+
+def test_a_program_after_the_trainer_gets_what_is_exported_for_it(imported):
+    recipe = imported(xpk(f"{TRAIN} steps=5; export MODE=full; python3 evaluate.py"))
+    assert recipe.keys["after"] == ["export MODE=full\npython3 evaluate.py"]
+    assert imported(xpk(f"{TRAIN} steps=5; cd /out; tar cf all.tar .")).keys["after"] == ["cd /out\ntar cf all.tar ."]
+
+
+def test_flags_that_build_on_the_images_own_get_a_warning(imported):
+    command = rf"export LIBTPU_INIT_ARGS=\"\$LIBTPU_INIT_ARGS --xla_tpu_rwb_fusion=false\"; {TRAIN} steps=5"
+    assert "builds on the image's own LIBTPU_INIT_ARGS" in imported(xpk(command)).warnings
+    assert imported(xpk(command, "--env LIBTPU_INIT_ARGS=--xla_tpu_a=1")).warnings == ""
+
+
+def test_the_next_command_for_this_machine_has_nothing_to_fill_in(imported):
+    recipe = imported(SCRIPT.replace("tpu7x-4x4x4", "cpu-1x1").replace("export LIBTPU_INIT_ARGS='${FLAGS}' &&", ""))
+    assert {"image", "output_dir"} <= recipe.missing.keys()
+    assert recipe.result["next_command"] == "slicebench run imported.yaml"
+
+
+def test_it_says_how_to_name_a_cluster_if_the_launch_has_none(cli):
+    (cli.folder / "run.sh").write_text(SCRIPT)
+    assert "kubectl config get-contexts" in cli("import", "run.sh").stderr
+    assert "kubectl" not in cli("import", "run.sh", "--var=CLUSTER=my-gke").stderr
+
+
+def test_a_dockerfile_is_not_taken_for_a_command(cli):
+    (cli.folder / "Dockerfile").write_text(f"FROM python:3.12\nENV XLA_FLAGS=--a=1\nCMD {TRAIN}\n")
+    assert "--xla-flags-file" in cli("import", "Dockerfile", status=2).stderr
+
+
+def test_maxtext_in_another_folder_stays_a_command_and_a_warning_says_why(imported):
+    recipe = imported(xpk("python3 /deps/src/MaxText/train.py /deps/src/MaxText/configs/base.yml steps=5"))
+    assert recipe.keys["trainer"] == "command"
+    assert "by a path in another folder" in recipe.warnings

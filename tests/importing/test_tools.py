@@ -231,3 +231,36 @@ def test_a_pod_with_several_programs_stays_one_command(imported):
 def test_a_bad_manifest_is_refused_with_its_cause(cli, text, cause):
     (cli.folder / "launch").write_text(text)
     assert cause in cli.refusal("import", "launch")
+
+
+@pytest.mark.parametrize(
+    ("options", "words", "way_round"),
+    [
+        ("--tpu-type tpu7x-4x4x4", "`containers_per_host: 2`", "--no-use-parallel-containers"),
+        ("--max-restarts 3", "any failure causes a restart", "--restart-on-exit-codes=42"),
+        ("--spot", "always select such nodes", None),
+    ],
+)
+def test_where_a_run_differs_from_xpk_a_note_says_so(imported, options, words, way_round):
+    command = f"{TRAIN} steps=5"
+    assert words in imported(xpk(command, options)).notes
+    assert imported(xpk(command, f"{options} {way_round}" if way_round else "")).notes == ""
+
+
+@pytest.mark.parametrize(
+    "launch", [xpk(f"{TRAIN} steps=5"), "python3 benchmarks/benchmark_runner.py xpk --device_type=v6e-256"]
+)
+def test_storage_that_xpk_mounts_unasked_is_mounted(imported, launch):
+    assert imported(launch).keys["xpk_storage"] == []
+
+
+def test_a_placeholder_in_single_quotes_is_not_left_to_the_pods_shell(imported):
+    manifest = MANIFEST.replace("pip install tokamax==1", "export CACHE='${DATA}/cache'")
+    assert imported(manifest).missing["env.CACHE"] == ["DATA"]
+    assert imported(manifest, DATA="/disk").keys["env"]["CACHE"] == "/disk/cache"
+
+
+def test_a_runner_with_no_verb_is_told_of_the_nightly_that_it_would_have_installed(imported):
+    runner = "python3 benchmarks/benchmark_runner.py {} --device_type=v6e-256"
+    assert "installed the nightly" in imported(runner.format("")).notes
+    assert "installed the nightly" not in imported(runner.format("xpk")).notes

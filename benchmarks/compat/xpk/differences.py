@@ -11,6 +11,16 @@ from benchmarks.spec.keys.own_code import Source
 from benchmarks.spec.recipe import Settings
 from runner.jobset.pairs import can_pair
 
+# An import says these too, with its own way to get what xpk does.
+RUNS_ONCE_ON_A_HOST = (
+    "each host runs the command once, as with xpk 1.14 and later. xpk 1.1 to 1.13 ran it twice on Ironwood"
+)
+RESTARTS_ON_ANY_FAILURE = "any failure causes a restart. For xpk's rule, which is only the exit codes 42 and 127 to 255"
+SELECTS_SUCH_NODES = (
+    "--spot, --flex and --reservation always select such nodes here. xpk does so only on a cluster that makes node "
+    "pools on demand."
+)
+
 _USUAL_BASE_IMAGES = frozenset({"python", "ubuntu", "debian", "alpine", "busybox", "fedora", "rockylinux", "bash"})
 _STARTS_MAXTEXT = re.compile(r"\bMaxText[./]train\b|\bmaxtext[./]trainers[./]pre_train[./]train\b")
 _MADE_BY_TOOLS = re.compile(r"(^|/)(\.[^/]+|__pycache__|venv|[^/]+\.(egg-info|pyc|log))(/|$)")
@@ -32,21 +42,12 @@ def _tell_of_pods(options: CreateOptions, settings: Settings, listener: Listener
     is_mcjax = settings.framework == "mcjax"
     chose_containers = options.use_parallel_containers is not None or options.no_parallel_containers
     if is_mcjax and can_pair(settings.hardware) and settings.containers_per_host == 1 and not chose_containers:
-        listener.note(
-            "each host runs the command once, as with xpk 1.14 and later. xpk 1.1 to 1.13 ran it twice on Ironwood, "
-            "which --use-parallel-containers does here."
-        )
+        listener.note(f"{RUNS_ONCE_ON_A_HOST}, which --use-parallel-containers does here.")
     chose_exit_codes = settings.fatal_exit_codes or options.restart_on_user_code_failure
     if is_mcjax and options.max_restarts and not chose_exit_codes:
-        listener.note(
-            "any failure causes a restart. For xpk's rule, which is only the exit codes 42 and 127 to 255, add "
-            "--restart-on-exit-codes=42."
-        )
+        listener.note(f"{RESTARTS_ON_ANY_FAILURE}, add --restart-on-exit-codes=42.")
     if options.spot or options.flex or options.reservation:
-        listener.note(
-            "--spot, --flex and --reservation always select such nodes here. xpk does so only on a cluster that makes "
-            "node pools on demand."
-        )
+        listener.note(SELECTS_SUCH_NODES)
 
 
 def _warn_of_base_image(options: CreateOptions, settings: Settings, listener: Listener) -> None:

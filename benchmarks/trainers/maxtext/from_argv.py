@@ -42,6 +42,8 @@ def keys_for(argv: Sequence[str], env: Mapping[str, str]) -> dict[str, Any] | No
     is_module = len(arguments) > 1 and arguments[0] == "-m" and _MODULE.fullmatch(arguments[1])
     is_script = arguments and _SCRIPT.fullmatch(arguments[0])
     if not (_PYTHON.fullmatch(python) and (is_module or is_script)):
+        if _PYTHON.fullmatch(python) and arguments and re.fullmatch(rf".*/{_SCRIPT.pattern}", arguments[0]):
+            raise InputError(f"MaxText is started by a path in another folder. Start it with -m {MODULE}")
         if any(_MODULE.fullmatch(word) or _SCRIPT.fullmatch(word) for word in argv[1:]) and "python" in " ".join(argv):
             raise InputError("MaxText is started through another program, or with options for Python")
         return None
