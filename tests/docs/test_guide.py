@@ -11,7 +11,7 @@ GUIDE = (ROOT / "docs" / "guide.md").read_text()
 STAND_IN = """
 import os
 usual = 0.4 if "optimization_level=0" in os.environ.get("XLA_FLAGS", "") else 0.1
-print("Using (GB) 0.02 / 1.0")
+print("Total estimated memory size: 0.0 GB")
 for step in range(20):
     seconds = usual * (1.5 if step == 15 else 1)
     print(f"completed step: {step}, seconds: {seconds}, TFLOP/s/device: {1 / seconds}, Tokens/s/device: {9 / seconds}")
