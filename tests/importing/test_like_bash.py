@@ -46,6 +46,7 @@ def test_a_value_is_that_of_bash(imported, lines):
         "A=(a b)\nA[$(nproc)]=c\nV=${A[0]}",
         "read -ra A < sizes\nV=${A[1]}",
         "f() { V=1; if [ -f done ]; then return; fi; V=2; }\nf",
+        "V=1\n[ -f a ] || [ -f b ] && V=2",
         "f() { return 1; }\nV=1\nf && V=2",
     ],
 )

@@ -249,7 +249,7 @@ class Shell:
             if operator == "||" and outcome is not False and not (outcome and is_decided):
                 # The script allows for a failure here, so there may be one.
                 self.state = either([self.state, self._run_apart(script, [statement])])
-                outcome = True
+                outcome = None if outcome is None and conditions.is_test(statement) else True
             elif is_reached is not False:
                 before = self.state.copy()
                 returns_before = len(self.returns)
