@@ -69,7 +69,8 @@ def report(place: str, other_checkout: Path | None) -> bool:
 
 def main(arguments: list[str]) -> int:
     with tempfile.TemporaryDirectory() as folder:
-        with mock.patch("os.fsync"):
+        # A Mock would remember every call, and a child's peak memory is never below that of its parent.
+        with mock.patch("os.fsync", lambda descriptor: None):
             fill(Store(folder))
         return int(not report(folder, Path(arguments[0]) if arguments else None))
 
