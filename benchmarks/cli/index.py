@@ -28,7 +28,10 @@ def index(output: str, options: FilterOptions, store: str | None, as_json: bool)
     """
     from benchmarks.reports.index import write_index  # Only pages need the slow template library.
 
-    result = write_index(Store(store), output, options.run_filter(), Terminal())
+    opened_store = Store(store)
+    result = write_index(opened_store, output, options.run_filter(), Terminal())
+    if not result.runs:
+        say(f"Warning: there are no such runs in {opened_store.place}. Check --store and the filters.")
     if as_json:
         print_json(result.model_dump(mode="json"))
         return

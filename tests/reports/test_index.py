@@ -110,3 +110,9 @@ def test_an_index_of_some_runs_says_which(cli):
     index(cli, "--recipe=nightly", "--since=2020-01-01 UTC")
     said = "only the runs that are of the recipe nightly and started from 2020-01-01 00:00 UTC."
     assert said in (cli.folder / "site/index.html").read_text()
+
+
+def test_an_index_of_no_run_warns_of_a_mistyped_filter(cli):
+    store_run(Store(), "r")
+    assert "no such runs" not in cli("index").stderr
+    assert "Warning: there are no such runs in" in cli("index", "--recipe=nighlty").stderr
