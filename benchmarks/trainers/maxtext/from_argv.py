@@ -29,7 +29,7 @@ class _ValueLoader(yaml.SafeLoader):
 _ValueLoader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(_\d+)*(\.[\d_]*)?[eE][-+]?\d+$"), list("-+0123456789")
 )
-_ValueLoader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+_ValueLoader.add_constructor("tag:yaml.org,2002:timestamp", _ValueLoader.yaml_constructors["tag:yaml.org,2002:str"])
 
 
 def keys_for(argv: Sequence[str], env: Mapping[str, str]) -> dict[str, Any] | None:
