@@ -27,6 +27,7 @@ def script_with(lines):
         "f() { if [ 1 = 1 ]; then V=1; return 0; fi; V=2; }\nf",
         "is_big() { [ $1 -gt 8 ]; }\nV=small\nis_big 4 && V=big",
         'f() { shift; V="$1$*"; }\nf a b c',
+        'f() { V="$10-$1k-$2_x-${10}"; V+=-$11; }\nf 5 b c d e f g h i j k',
         "set -- a b\nV=${2:-none}",
         "T=4x2x8\nIFS=x\nA=($T)\nIFS=,\nV=${A[1]}-${A[*]}\nunset IFS",
     ],

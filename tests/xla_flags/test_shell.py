@@ -84,3 +84,10 @@ def test_what_cannot_be_resolved_is_pointed_out(cli, value, way):
 def test_shell_text_that_cannot_be_sent_on_is_refused(text, words):
     with pytest.raises(FlagError, match=words):
         parse_flags(text)
+
+
+@pytest.mark.parametrize("expansion", ["${DIGITS}", "${DIGITS%x}", "${XLA_FLAGS[DIGITS]}"])
+def test_a_position_with_thousands_of_digits_is_refused(expansion):
+    script = f'XLA_FLAGS=--a=1\nXLA_FLAGS="--b=1 {expansion}"'.replace("DIGITS", "9" * 5000)
+    with pytest.raises(FlagError, match="shell"):
+        parse_flags(script)

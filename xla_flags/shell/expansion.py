@@ -20,8 +20,12 @@ _QUOTES = {"string", "raw_string", "ansi_c_string"}
 # The grammar misses a variable in a few places, so plain text is searched for those too.
 _IN_QUOTED_TEXT = re.compile(r'\\\n|\\(?P<escaped>[$`"\\])|\$(?P<name>[A-Za-z_]\w*|\d)')
 _IN_BARE_TEXT = re.compile(r"\\\n|\\(?P<escaped>.)|\$(?P<name>[A-Za-z_]\w*|\d)")
-_PARAMETER = re.compile(r"\$\{(?P<name>\w+|[@*#])(?:\[(?P<index>[@*]|\d+)\])?(?P<operator>:?[-=+?]|\}\Z)", re.ASCII)
-_EDITED_PARAMETER = re.compile(r"\$\{(?P<name>\w+)(?P<edit>[#%/,^].*)\}", re.ASCII)
+_NUMBER = r"\d{1,9}"
+_NAME = rf"[A-Za-z_]\w*|{_NUMBER}"
+_PARAMETER = re.compile(
+    rf"\$\{{(?P<name>{_NAME}|[@*#])(?:\[(?P<index>[@*]|{_NUMBER})\])?(?P<operator>:?[-=+?]|\}}\Z)", re.ASCII
+)
+_EDITED_PARAMETER = re.compile(rf"\$\{{(?P<name>{_NAME})(?P<edit>[#%/,^].*)\}}", re.ASCII)
 _SPACES = re.compile(rb"(\s|\\\n)+")
 _PRINTED_DOCUMENT = re.compile(
     r"""\$\(\s*cat\s*<<(?P<strips_tabs>-?) *(?P<quote>['"]?)(?P<end>\w+)(?P=quote) *\n(?P<body>.*)\n\t*(?P=end)\s*\)""",
@@ -108,6 +112,8 @@ class _Expander:
     def _expansion(self, node: Node, start: int, quoted: bool) -> str:
         source = self._script.between(start, node.end_byte)
         if node.type == "simple_expansion":
+            if source[1:2].isdigit():  # A shell reads $10 as $1 and then 0, but the grammar takes the whole word.
+                return self._variable(source[1], None, source[:2]) + source[2:]
             return self._variable(source[1:], None, source)
         if node.type == "expansion":
             return self._parameter(node, start, quoted)
