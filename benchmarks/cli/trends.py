@@ -94,6 +94,7 @@ def _print_runs(result: HistoryResult, run_count: int, with_variant_names: bool)
     shifts = {}
     for point in result.change_points:
         shifts[point.run, point.variant, point.metric.name] = f"{point.metric.change(point.ratio):+.1%}"
+    with_mean = any(_mean_is_apart(variant) for run in result.runs for variant in run.variants)
     rows: list[dict[str, str | None]] = []
     for run in result.runs:
         created = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.created))
@@ -104,7 +105,7 @@ def _print_runs(result: HistoryResult, run_count: int, with_variant_names: bool)
         for variant in run.variants:
             name = variant.name if with_variant_names else None
             shift = shifts.get((run.run, variant.name, variant.metric.name))
-            rows.append({**run_cells, "variant": name, **_figure_cells(variant), "shift": shift})
+            rows.append({**run_cells, "variant": name, **_figure_cells(variant, with_mean), "shift": shift})
             run_cells = dict.fromkeys(run_cells, "")  # Only a run's first row names the run.
 
     title = f"{result.recipe}: {counted(run_count, 'run')}"
@@ -117,13 +118,17 @@ def _print_runs(result: HistoryResult, run_count: int, with_variant_names: bool)
     print_table(headers, [[row.get(header) for header in headers] for row in rows], numbers=headers[len(words) :])
 
 
-def _figure_cells(variant: MeasuredVariant) -> dict[str, str | None]:
+def _mean_is_apart(variant: MeasuredVariant) -> bool:
+    if not (variant.step_time_s and variant.mean_step_time_s):
+        return False
+    return abs(variant.mean_step_time_s / variant.step_time_s - 1) > _GAP_WORTH_SHOWING
+
+
+def _figure_cells(variant: MeasuredVariant, with_mean: bool) -> dict[str, str | None]:
     """Return the variant's figures by their headers. A column that no run fills is not shown."""
-    cells = {"step (s)": figure(variant.step_time_s), "mean step (s)": None}
-    if variant.step_time_s and variant.mean_step_time_s:
-        gap = abs(variant.mean_step_time_s / variant.step_time_s - 1)
-        if gap > _GAP_WORTH_SHOWING:
-            cells["mean step (s)"] = figure(variant.mean_step_time_s)
+    cells = {"step (s)": figure(variant.step_time_s)}
+    if with_mean:
+        cells["mean step (s)"] = figure(variant.mean_step_time_s)
     metric = variant.metric
     if metric.name != CHIP_TIME.name:
         header = f"{metric.name} ({metric.unit})" if metric.unit else metric.name

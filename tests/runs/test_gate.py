@@ -138,7 +138,10 @@ def test_quicker_steps_with_a_stall_in_every_tenth_fail_within_three_nights(cli,
     nights([0.95] * 3, steps=steps, edit=add_stalls)
     printed = gate(cli, 1)
     assert "slower since the run n6" in printed and "In the run n8: The mean step" in printed
-    assert "mean step (s)" in cli("history", "nightly").stdout
+    table = cli("history", "nightly").stdout
+    assert "mean step (s)" in table
+    (first_night,) = [line for line in table.splitlines() if line.startswith("n0 ")]
+    assert first_night.split()[-2:] == ["1.000", "1.000"]
 
 
 def test_a_run_in_which_most_trials_failed_fails_and_one_with_fewer_gets_a_note(cli):
