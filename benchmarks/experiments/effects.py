@@ -69,9 +69,12 @@ def summary_sentences(effects: Sequence[Effect]) -> list[str]:
         ]
     if not any(effect.ratio for effect in effects):
         return ["No effect was measured."]
+    no_effect = f"None of the {count} shows an effect by itself"
+    if count == 1:
+        no_effect = f"Leaving out {effects[0].left_out} shows no effect"
     if any(effect.verdict == "inconclusive" and effect.caveats for effect in effects):
-        return [f"None of the {count} shows an effect by itself that is beyond doubt. See the caveats."]
-    return [f"None of the {count} shows an effect by itself that the trials can tell from noise."]
+        return [f"{no_effect} that is beyond doubt. See the caveats."]
+    return [f"{no_effect} that the trials can tell from noise."]
 
 
 def consequence(effect: Effect) -> str:

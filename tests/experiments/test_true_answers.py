@@ -43,6 +43,12 @@ def test_an_ablation_shows_the_change_of_the_metric_itself():
     assert conclusion.summary[0] == f"Leaving out {FLAGS[1]} raises bandwidth (GB/s) by 100.0%."
 
 
+def test_an_ablation_of_one_idle_flag_names_it():
+    record = record_of(ablation.design, xla_flags={"add": FLAGS[:1]}, **BY_BANDWIDTH)
+    conclusion = simulate(record, halved_by_the_second_flag).conclusion
+    assert conclusion.summary[0].startswith(f"Leaving out {FLAGS[0]} shows no effect that")
+
+
 def test_a_bisection_finds_the_flag_that_lowers_a_metric():
     record = record_of(partial(bisection.design, by="slowness"), xla_flags={"add": FLAGS}, **BY_BANDWIDTH)
     conclusion = simulate(record, halved_by_the_second_flag).conclusion
