@@ -77,4 +77,4 @@ class Drain:
 
 
 class Stuck(Exception):
-    """The stream will give nothing more, although there is more."""
+    """The stream will never come to the log's end, so the rest needs a new one."""

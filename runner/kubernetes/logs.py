@@ -46,6 +46,8 @@ class LeadLog:
         self._gone = False
         self._is_leaving = False
         self._is_staying = False
+        self._outlives_its_attempt = False
+        """The container goes on although its attempt is over, so a stream that follows it would never end."""
         self._is_unreadable = False
         self._refusals = Refusals(api.patience_s)
         self._started_at = pod.containers[CONTAINERS["trainer"]].started_at
@@ -68,6 +70,7 @@ class LeadLog:
                 self._news.set()
             self._ended_at = min(self._ended_at, time.monotonic())
             self._gone = pod.gone
+        self._outlives_its_attempt = overdue and not (pod.over or has_ended)
 
     def _run(self) -> None:
         try:
@@ -168,10 +171,16 @@ class LeadLog:
             query["sinceTime"] = datetime.fromtimestamp(seconds(stamp) - 0.1, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         jumps = Jumps()
         self._stream_size = 0
-        with contextlib.closing(Drain(self._open(query), self._is_stuck)) as drain:
+
+        def is_endless() -> bool:
+            return self._outlives_its_attempt and not is_final
+
+        with contextlib.closing(Drain(self._open(query), lambda: is_endless() or self._is_stuck())) as drain:
             for lines in timed_lines(drain.chunks(), is_final):
                 if self._journal.dropped:
                     break
+                if is_endless():
+                    raise Stuck  # The final read begins at the cursor, so it brings these lines again.
                 self._stream_size += sum(map(len, lines.texts))
                 self._checks_left = _CHECKS_AFTER_A_BURST
                 gaps = []

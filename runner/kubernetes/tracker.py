@@ -30,7 +30,8 @@ from runner.kubernetes.waiting import (
 from runner.names import digest
 from runner.workload import Workload
 
-# A pod on a dead node never reports its end. This long after its grace period, we go on without it.
+# A pod on a dead node never reports its end, and JobSet's controller stops no pod while it cannot create a Job.
+# This long after its grace period, we go on without such a pod.
 _OVERDUE_S = 30
 
 

@@ -174,3 +174,21 @@ class TestFaults(OnCluster):
             story.until(lambda: story.of(Outage))
         story.until(lambda: story.of(Ended), timeout_s=180)
         assert (story.outcome, story.lines(), story.of(Gap)) == ("succeeded", STEPS, [])
+
+    @pytest.mark.parametrize("script", [FOR_EVER, "while :; do echo ready; sleep 0.2; done"], ids=["silent", "talking"])
+    def test_a_stop_ends_a_workload_whose_pod_the_controller_leaves_running(
+        self, connect, make, cluster, namespace, monkeypatch, script
+    ):
+        monkeypatch.setattr("runner.kubernetes.tracker._OVERDUE_S", 0)
+        backend = connect(silence_s=300)
+        job = make(script, slices=2)
+        # JobSet's controller suspends no Job while it cannot create one. This Job takes the name of the second.
+        pod = {"restartPolicy": "Never", "containers": [{"name": "idle", "image": cluster.image}]}
+        in_the_way = {"metadata": {"name": f"{job.name}-slice-1"}, "spec": {"suspend": True, "template": {"spec": pod}}}
+        backend.api.request("POST", backend.api.path("jobs"), in_the_way)
+        story = Story(backend).start(job).until_line("ready")
+        backend.stop(job.name)
+        assert (story.outcome, story.of(Gap)) == ("stopped", [])
+        assert [pod.status.phase for pod in cluster.core.list_namespaced_pod(namespace).items] == ["Running"]
+        backend.release(job.name)
+        cluster.wait_for("its pod to go", lambda: not cluster.core.list_namespaced_pod(namespace).items)
