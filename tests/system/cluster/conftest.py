@@ -1,7 +1,6 @@
 """Fixtures for tests on the real cluster, which several test processes may use at once."""
 
 import itertools
-import secrets
 
 import pytest
 
@@ -47,7 +46,8 @@ def _turn(cluster, request, monkeypatch, _apart_from_the_user):
 @pytest.fixture
 def api_outage(cluster):
     """`with api_outage():` has the API server dead for the block. No other test runs beside one that asks for this."""
-    return cluster.api_outage
+    yield cluster.api_outage
+    cluster.wait_until_caught_up()
 
 
 @pytest.fixture
@@ -59,11 +59,8 @@ def lagging_controllers(cluster):
 @pytest.fixture
 def namespace(cluster):
     """The name of a new namespace that is ready for pods."""
-    name = f"test-{secrets.token_hex(4)}"
-    cluster.core.create_namespace({"metadata": {"name": name}})
-    cluster.wait_for("its service account", lambda: cluster.core.list_namespaced_service_account(name).items)
-    yield name
-    cluster.core.delete_namespace(name)
+    with cluster.namespace() as name:
+        yield name
 
 
 @pytest.fixture

@@ -26,7 +26,15 @@ def pods(backend):
 
 
 def wait_for_jobset(cluster, backend, name, reached):
-    cluster.wait_for(name, lambda: reached(backend.api.find(backend.api.path("jobsets", name))))
+    def is_reached():
+        found = backend.api.find(backend.api.path("jobsets", name))
+        if reached(found):
+            return True
+        status = found.get("status", {})
+        assert not status.get("terminalState"), f"The JobSet has ended in another way: {status}"
+        return False
+
+    cluster.wait_for(name, is_reached)
 
 
 class TestKueue(OnCluster):
@@ -69,7 +77,10 @@ class TestKueue(OnCluster):
 
     def test_kueue_ends_endless_restarts_with_no_client(self, cluster, backend, make, queued):
         job = make("exit 1", queued, time_limit_s=12, grace_s=1, max_restarts=99)
-        uid = backend.submit(job)
+        manifest = jobset(job)
+        # A pod that is slow to start would meet its Job's own deadline, and leave Kueue nothing to end.
+        del manifest["spec"]["replicatedJobs"][0]["template"]["spec"]["activeDeadlineSeconds"]
+        uid = control.create(backend.api, manifest)
         for reached in (lambda found: found.get("status", {}).get("restarts"), lambda found: found["spec"]["suspend"]):
             wait_for_jobset(cluster, backend, job.name, reached)
         story = Story(backend).follow(job, uid)

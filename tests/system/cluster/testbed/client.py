@@ -1,6 +1,7 @@
 """The running cluster, as a test sees it."""
 
 import json
+import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from kubernetes import client, config
 
-from . import control_plane, layout, sandbox
+from . import canary, control_plane, layout, sandbox
 from .addons import FLAVOR, KUEUE_API
 from .host import HarnessError, locked, wait_for
 from .kubectl import apply, kubectl
@@ -41,6 +42,17 @@ class Cluster:
             raise HarnessError(f"Pods cannot see {checkout}. Start the cluster with it in {layout.MOUNTS_VARIABLE}.")
         return str(checkout)
 
+    @contextmanager
+    def namespace(self) -> Iterator[str]:
+        """The name of a new namespace that is ready for pods, and is deleted after the block."""
+        name = f"test-{secrets.token_hex(4)}"
+        self.core.create_namespace({"metadata": {"name": name}})
+        try:
+            wait_for("its service account", lambda: self.core.list_namespaced_service_account(name).items)
+            yield name
+        finally:
+            self.core.delete_namespace(name)
+
     def create_queue(self, namespace: str, name: str, quota: dict[str, int | str]) -> None:
         """A LocalQueue and a ClusterQueue of one name, within which higher priorities preempt lower ones."""
         resources = [{"name": resource, "nominalQuota": amount} for resource, amount in quota.items()]
@@ -71,6 +83,23 @@ class Cluster:
             yield
         finally:
             control_plane.start_api_server()
+
+    def wait_until_caught_up(self) -> None:
+        """Wait until Kueue, JobSet, the controllers, the scheduler and every kubelet act on what is new.
+
+        After an outage the API server answers long before that, because each of their watches backs off on its own,
+        for up to a minute. A workload that is sent meanwhile can reach its time limit before its pod has run.
+        """
+        wait_for("the controllers to catch up", self._run_canary, seconds=400)
+
+    def _run_canary(self) -> bool:
+        """Each try has a JobSet of its own, because Kueue can drop one for good while its watches are behind."""
+        nodes = [node.metadata.name for node in self.core.list_node().items]
+        with self.namespace() as namespace:
+            self.create_queue(namespace, namespace, {"cpu": len(nodes)})
+            apply(canary.pod_on_every_node(namespace, namespace, self.image, nodes))
+            kubectl("wait", "--for=condition=Completed", f"jobset/{canary.NAME}", "-n", namespace, "--timeout=30s")
+        return True
 
     @contextmanager
     def lagging_controllers(self) -> Iterator[None]:
