@@ -77,10 +77,7 @@ class TestKueue(OnCluster):
 
     def test_kueue_ends_endless_restarts_with_no_client(self, cluster, backend, make, queued):
         job = make("exit 1", queued, time_limit_s=12, grace_s=1, max_restarts=99)
-        manifest = jobset(job)
-        # A pod that is slow to start would meet its Job's own deadline, and leave Kueue nothing to end.
-        del manifest["spec"]["replicatedJobs"][0]["template"]["spec"]["activeDeadlineSeconds"]
-        uid = control.create(backend.api, manifest)
+        uid = backend.submit(job)
         for reached in (lambda found: found.get("status", {}).get("restarts"), lambda found: found["spec"]["suspend"]):
             wait_for_jobset(cluster, backend, job.name, reached)
         story = Story(backend).follow(job, uid)

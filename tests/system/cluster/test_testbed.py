@@ -9,24 +9,7 @@ from kubernetes import config
 
 from tests.system.cluster.testbed.host import HarnessError, run
 from tests.system.cluster.testbed.layout import NETWORK
-
-
-def pod_spec(image, **container):
-    return {
-        "restartPolicy": "Never",
-        "terminationGracePeriodSeconds": 1,
-        "containers": [{"name": "main", "image": image, **container}],
-    }
-
-
-def jobset(namespace, name, pod, *, pods=1, labels=None):
-    job = {"parallelism": pods, "completions": pods, "backoffLimit": 0, "template": {"spec": pod}}
-    return {
-        "apiVersion": "jobset.x-k8s.io/v1alpha2",
-        "kind": "JobSet",
-        "metadata": {"name": name, "namespace": namespace, "labels": labels or {}},
-        "spec": {"replicatedJobs": [{"name": "job", "template": {"spec": job}}]},
-    }
+from tests.system.cluster.testbed.manifests import jobset, pod_spec
 
 
 def wait_for_phases(cluster, namespace, *wanted, selector=""):

@@ -9,11 +9,12 @@ from typing import Any
 
 from kubernetes import client, config
 
-from . import canary, control_plane, layout, sandbox
+from . import control_plane, layout, sandbox
 from .addons import FLAVOR, KUEUE_API
 from .host import HarnessError, locked, wait_for
 from .kubectl import apply, kubectl
 from .lifecycle import is_up
+from .manifests import jobset, pod_spec
 
 
 class Cluster:
@@ -93,12 +94,16 @@ class Cluster:
         wait_for("the controllers to catch up", self._run_canary, seconds=400)
 
     def _run_canary(self) -> bool:
-        """Each try has a JobSet of its own, because Kueue can drop one for good while its watches are behind."""
+        """Run a queued JobSet on each node. Each try makes new ones, since a lagging Kueue can drop one for good."""
         nodes = [node.metadata.name for node in self.core.list_node().items]
         with self.namespace() as namespace:
             self.create_queue(namespace, namespace, {"cpu": len(nodes)})
-            apply(canary.pod_on_every_node(namespace, namespace, self.image, nodes))
-            kubectl("wait", "--for=condition=Completed", f"jobset/{canary.NAME}", "-n", namespace, "--timeout=30s")
+            labels = {"kueue.x-k8s.io/queue-name": namespace}
+            pod = pod_spec(self.image, command=["true"], resources={"requests": {"cpu": "1"}})
+            for node in nodes:
+                pod_on_node = {**pod, "nodeSelector": {"kubernetes.io/hostname": node}}
+                apply(jobset(namespace, node, pod_on_node, labels=labels))
+            kubectl("wait", "--for=condition=Completed", "jobsets", "--all", "-n", namespace, "--timeout=30s")
         return True
 
     @contextmanager
