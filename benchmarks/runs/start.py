@@ -20,7 +20,7 @@ from benchmarks.store.records import Experiment, RunRecord
 from benchmarks.store.runs import RUN_ID, Store, StoredRun
 from runner.names import slug
 
-_COMPARED_ON_RESUME = ("name", "repeats", "margin", "loss_tolerance", "max_parallel", "max_chips")
+_COMPARED_ON_RESUME = ("name", "repeats", "margin", "loss_tolerance", "max_parallel", "max_chips", "share_allocation")
 _MOST_CHANGES_NAMED = 5
 _LONGEST_NAME_IN_AN_ID = 30
 
@@ -64,6 +64,8 @@ def new_record(
         loss_tolerance=plan.recipe.loss_tolerance,
         max_parallel=plan.recipe.max_parallel,
         max_chips=plan.recipe.max_chips,
+        share_allocation=plan.recipe.share_allocation,
+        chip_hours=plan.recipe.chip_hours,
         experiment=experiment,
         notify=plan.recipients,
         prices=dict(plan.prices),

@@ -42,6 +42,21 @@ class Experiment(Record):
     options: dict[str, Any] = Field(default_factory=dict)
 
 
+class Past(Record):
+    """What earlier runs of a recipe say about its trials on one kind of hardware."""
+
+    runs: tuple[str, ...] = ()
+    noise: float = 0
+    """The standard deviation of the logarithm of a trial's cost."""
+    degrees_of_freedom: int = 0
+    """How much is known of that noise. With 0, nothing is."""
+    has_stragglers: bool = False
+    """Whether some trials were too far from their repeats to be explained by that noise."""
+    trial_s: float | None = None
+    """How long a trial usually held its chips."""
+    longest_trial_s: float | None = None
+
+
 class RunRecord(Versioned, RunIdentity):
     """All that is fixed when a run starts."""
 
@@ -60,6 +75,11 @@ class RunRecord(Versioned, RunIdentity):
     loss_tolerance: float
     max_parallel: int | None = None
     max_chips: int | None = None
+    share_allocation: bool = False
+    chip_hours: float | None = None
+    """The budget with which the run started. A `BudgetState` may have replaced it."""
+    past: dict[str, Past] = Field(default_factory=dict)
+    """What earlier runs of the recipe had shown when this one started, for each kind of trial that it has."""
     experiment: Experiment | None = None
     notify: Recipients | None = None
     prices: dict[str, float] = Field(default_factory=dict)
@@ -141,6 +161,13 @@ class Cancellation(Versioned):
 
     at: float
     withdrawn: bool = False
+
+
+class BudgetState(Versioned):
+    """Says that a run has stopped at its budget, or gives it another budget. Only the latest one counts."""
+
+    chip_hours: float
+    is_spent: bool = False
 
 
 class ScheduledRun(Versioned):

@@ -9,6 +9,7 @@ from runner.settings import Positive, Section, Switch, Text
 
 Number = StrictInt | StrictFloat
 Repeats = Annotated[int, Field(ge=1, le=10_000)]
+ChipHours = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
 
 def _whole_or_auto(repeats: Any) -> Any:
@@ -74,7 +75,7 @@ class Tune(Section):
     """Values by the name of the trainer's param."""
     trials: Positive | None = None
     """The most trials to run, with those that confirm the winner. By default 30, unless `chip_hours` is set."""
-    chip_hours: Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)] | None = None
+    chip_hours: ChipHours | None = None
     """The most chip-hours to spend."""
     use_compiler: Switch = True
     """Skip the points whose flags the real compiler refuses."""
@@ -85,4 +86,10 @@ class ExperimentKeys(Section):
     """Trials for each variant: by default 1, and 5 or more for --ab and experiments. `auto` stops at a verdict."""
     max_repeats: Annotated[int, Field(ge=3, le=10_000, strict=True)] = 30
     """With `repeats: auto`, give up on a verdict after this many trials of each variant."""
+    goal: Literal["compare", "best"] = "compare"
+    """`compare` judges each variant against its baseline. `best` races the variants to find the best one."""
+    chip_hours: ChipHours | None = None
+    """The run stops before it has spent this many chip-hours, and gives its best answer so far."""
+    share_allocation: Switch = False
+    """On a cluster, run a round's trials one after another in one JobSet."""
     tune: Tune = Field(default_factory=Tune)
