@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from benchmarks.errors import InputError
+from benchmarks.loop.budget import OVER_BUDGET, Budget, was_stopped_by_budget
 from benchmarks.loop.conclusion import stored_conclusion
 from benchmarks.loop.images import ImageWatch
 from benchmarks.loop.progress import Progress
@@ -62,8 +63,11 @@ class Driver:
         self._in_outage = False
         self._is_mid_batch = False
         self._has_new_failure = False
+        self._budget = Budget(run, self._begun, self.outcomes)
         for key in self._begun.keys() - self.outcomes.keys():
             self._take_over(key)
+        self._retry_if_budget_was_raised()
+        self._budget = Budget(run, self._begun, self.outcomes)  # It must also count the tries that were just replaced.
 
     def retry_failed(self) -> None:
         """Withdraw any cancellation, and make every trial that did not succeed run again, beside its partners."""
@@ -83,6 +87,9 @@ class Driver:
 
     def next_trials(self) -> list[Trial]:
         """Return the trials that the strategy wants next. One that has begun keeps its retry number."""
+        if self._budget.is_spent:
+            unfinished = without_outcome(self._begun.values(), self.outcomes)
+            return [trial for trial in unfinished if self._may_have_been_sent(trial)]
         if self._cancelled and self.strategy.adaptive:  # Only the trials that have begun are left to stop.
             return without_outcome(self._begun.values(), self.outcomes)
         if stored_conclusion(self.run, self.outcomes):  # It holds even if this version would search further.
@@ -112,7 +119,7 @@ class Driver:
             self._release_finished()
             while trials := self.next_trials():
                 self._run_all(trials)
-                if self._cancelled:
+                if self._cancelled or self._budget.is_spent:
                     break
         finally:
             self._flush_on_exit()
@@ -134,6 +141,14 @@ class Driver:
             elif self._submitter.was_intended(trial):
                 recorder.store_as_interrupted()
                 self._plan_retry(key, trial.retry + 1)
+
+    def _retry_if_budget_was_raised(self) -> None:
+        stopped = [key for key, summary in self.outcomes.items() if was_stopped_by_budget(summary)]
+        if not stopped or self._budget.is_spent or self._cancelled:
+            return
+        self._release_finished()
+        for key in stopped:
+            self._plan_retry(key, self._begun[key].retry + 1)
 
     def _flush_on_exit(self) -> None:
         """Store the steps and logs that are still buffered.
@@ -165,17 +180,32 @@ class Driver:
             if self._has_new_failure:
                 self._has_new_failure = False
                 waiting = deque(self.strategy.still_wanted(waiting, self.outcomes))
-            self._start(self._take_those_that_fit(waiting))
+            affordable = self._keep_to_budget(waiting)
+            self._start(self._take_those_that_fit(waiting, affordable))
             if self._live:
                 self._take_events()
 
-    def _take_those_that_fit(self, waiting: deque[Trial]) -> list[Trial]:
+    def _keep_to_budget(self, waiting: deque[Trial]) -> int:
+        """Return how many of the waiting trials may start. If the budget is spent, end the run."""
+        live = [watchdog.recorder for watchdog in self._live.values()]
+        now = self.backend.now()
+        affordable = self._budget.affordable(waiting, live, now)
+        is_stuck = bool(waiting) and not affordable and not live
+        if not (is_stuck or self._budget.is_about_to_be_passed(live, now)):
+            return affordable
+        self._budget.mark_spent()
+        waiting.clear()
+        for watchdog in self._live.values():
+            watchdog.stop("cancelled", OVER_BUDGET)
+        return 0
+
+    def _take_those_that_fit(self, waiting: deque[Trial], affordable: int) -> list[Trial]:
         """Remove and return as many trials from the front of `waiting` as the run's limits allow now."""
         most_trials = self._most_trials_at_once()
         most_chips = self.run.record.max_chips or math.inf
         chips = sum(watchdog.recorder.workload.chips for watchdog in self._live.values())
         taken: list[Trial] = []
-        while waiting and len(self._live) + len(taken) < most_trials:
+        while len(taken) < affordable and len(self._live) + len(taken) < most_trials:
             chips += waiting[0].variant.chips
             # A trial that is over the limit by itself runs alone. Otherwise it would wait for ever.
             if chips > most_chips and (self._live or taken):
@@ -288,6 +318,7 @@ class Driver:
         summary = with_earlier_tries(self.run, trial, recorder.finish())
         self._has_new_failure |= summary.state == "failed"
         self.outcomes[_key_of(trial)] = summary
+        self._budget.count(trial, summary)
         if self.strategy.remeasures == "none":
             self.outcomes = by_one_rule(self.outcomes)
         self._progress.finished(trial, summary)

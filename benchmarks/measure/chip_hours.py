@@ -16,7 +16,7 @@ _CHUNKS_AT_EACH_END = 50
 
 def chip_hours(trial: Summary, chips: int) -> float:
     """Return the chip-hours of a trial, with those of the finished tries that it replaced."""
-    seconds = sum(_seconds_held(each_try) for each_try in (*trial.earlier_tries, trial))
+    seconds = sum(seconds_held(each_try) for each_try in (*trial.earlier_tries, trial))
     return chips * seconds / 3600
 
 
@@ -36,7 +36,7 @@ def stored_chip_hours(run: StoredRun, trial: Trial, known: Summary | None) -> fl
     return hours
 
 
-def _seconds_held(one_try: Summary) -> float:
+def seconds_held(one_try: Summary) -> float:
     """Return the time from the start of the first pod to the end, without the waits in the queue after preemptions."""
     if one_try.started is None:
         return 0

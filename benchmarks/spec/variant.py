@@ -76,6 +76,14 @@ class Variant(Record):
     def stand_in(self) -> bool:
         return is_stand_in(self.settings.framework, self.accelerator)
 
+    @property
+    def kind_of_trial(self) -> str:
+        """Variants that agree in this do the same work on the same hardware, so their trials should vary alike."""
+        settings = self.settings
+        work = [settings.trainer, settings.model, settings.steps, settings.duration, settings.compare_by]
+        hardware = [settings.accelerator, settings.slices, settings.framework]
+        return "/".join(str(part or "") for part in [*hardware, *work])
+
     def edited(self, edits: Iterable[Edit], **changes: Any) -> Self:
         """Return this variant after further flag edits."""
         all_edits = (*self.edits, *edits)

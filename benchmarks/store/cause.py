@@ -27,6 +27,7 @@ class Cause(Record):
     - loss_not_finite: the loss was NaN or infinite.
     - refused: the back end did not accept the workload.
     - cancelled: the run was cancelled.
+    - budget: the run was about to pass its `chip_hours`.
     - lost: the workload disappeared.
     - failed: the workload failed, and no process is known to be the reason.
     """

@@ -19,6 +19,7 @@ from benchmarks.store.objects import Folder, Objects
 from benchmarks.store.records import (
     AddedVariant,
     Amendment,
+    BudgetState,
     Cancellation,
     RunRecord,
     ScheduledRun,
@@ -127,6 +128,16 @@ class StoredRun(RecordFolder):
     def set_cancelled(self, cancelled: bool) -> None:
         if cancelled != self.is_cancelled():
             self.append("cancellations", Cancellation(at=time.time(), withdrawn=not cancelled))
+
+    def budget(self) -> BudgetState | None:
+        """Return the run's budget as it stands, if it has one."""
+        latest = self.latest("budgets", BudgetState)
+        if latest is None and self.record.chip_hours:
+            return BudgetState(chip_hours=self.record.chip_hours)
+        return latest
+
+    def set_budget(self, chip_hours: float, is_spent: bool = False) -> None:
+        self.append("budgets", BudgetState(chip_hours=chip_hours, is_spent=is_spent))
 
     def is_accepted(self) -> bool:
         """Return whether someone has accepted this run's speed as the new normal."""
