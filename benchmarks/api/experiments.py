@@ -85,6 +85,7 @@ def tune(
     budget = [
         *argument_layers("trials", "tune.trials", trials),
         *argument_layers("chip_hours", "tune.chip_hours", chip_hours),
+        *argument_layers("chip_hours", "chip_hours", chip_hours),
     ]
     request = request_of(recipe, settings, add_xla_flags, remove_xla_flags, own_layers=budget)
     options = LaunchOptions(

@@ -27,7 +27,11 @@ class TuningResult(RunResult):
         return by_name[self.findings["winner"]["variant"]]
 
 
-_CLASS_OF_KIND: dict[str, type[RunResult]] = {"bisect": BisectionResult, "tune": TuningResult}
+_CLASS_OF_KIND: dict[str, type[RunResult]] = {
+    "bisect": BisectionResult,
+    "tune": TuningResult,
+    "raced_tune": TuningResult,
+}
 
 
 def typed_result_of(run: StoredRun) -> RunResult:

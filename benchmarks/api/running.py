@@ -86,11 +86,16 @@ def show(run_id: str | RunResult, *, store: Place | None = None) -> RunResult:
     return typed_result_of(store_of(store, run_id).open(id_of(run_id)))
 
 
-def resume(run_id: str | RunResult, *, retry_failed: bool = False, store: Place | None = None) -> RunResult:
-    """Go on with a run, as `slicebench resume` does. No finished trial is repeated."""
+def resume(
+    run_id: str | RunResult, *, retry_failed: bool = False, store: Place | None = None, chip_hours: float | None = None
+) -> RunResult:
+    """Go on with a run, as `slicebench resume` does. No finished trial is repeated.
+
+    `chip_hours` is another budget for the whole run, with what it has spent.
+    """
     opened_store = store_of(store, run_id)
     stored = opened_store.open(announced_id(opened_store, id_of(run_id), Logged()))
-    launch.resume(stored, LaunchOptions(retry_failed=retry_failed), Logged())
+    launch.resume(stored, LaunchOptions(retry_failed=retry_failed, chip_hours=chip_hours), Logged())
     return typed_result_of(stored)
 
 

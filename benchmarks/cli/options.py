@@ -120,6 +120,9 @@ class PacingOptions(Options):
     max_chips: int | None = option(
         "--max-chips", sets="max_chips", type=click.IntRange(1), help="Chips that the run may hold at once."
     )
+    chip_hours: float | None = option(
+        "--chip-hours", sets="chip_hours", type=float, help="Stop before this is spent, with the best answer so far."
+    )
 
 
 def request_from(recipe: Recipe | str | Sequence[Layer], options: Options, own_layers: Sequence[Layer] = ()) -> Request:

@@ -24,8 +24,9 @@ from runner.errors import Unreachable, WorkloadError
 
 @click.command(cls=Command)
 @run_argument
+@click.option("--chip-hours", type=float, help="Another budget for the whole run, with what it has spent.")
 @ResumeOptions.taken
-def resume(run_id: str, options: ResumeOptions) -> None:
+def resume(run_id: str, chip_hours: float | None, options: ResumeOptions) -> None:
     """Go on with a run. No finished trial is repeated.
 
     \b
@@ -36,7 +37,8 @@ def resume(run_id: str, options: ResumeOptions) -> None:
     destination = options.destination()
     with watching() as progress:
         run = store.open(announced_id(store, run_id, progress))
-        launch.resume(run, LaunchOptions(destination=destination, retry_failed=options.retry_failed), progress)
+        asked = LaunchOptions(destination=destination, retry_failed=options.retry_failed, chip_hours=chip_hours)
+        launch.resume(run, asked, progress)
     print_run(run, options.as_json, destination)
 
 

@@ -30,12 +30,13 @@ def expected_cost(plan: Plan) -> str | None:
         return None
     part = "" if estimated == len(plan.variants) else f" for {estimated:,} of the {len(plan.variants):,} variants"
     chip_hours_per_minute = plan.repeats * sum(variant.chips for variant in plan.variants) / 60
+    bounds = f"{rounded_hours(least)} to {rounded_hours(most)}"
     return (
-        f"Expected{part}: {_rounded(expected)} chip-hours of steps ({_rounded(least)} to {_rounded(most)}), at "
+        f"Expected{part}: {rounded_hours(expected)} chip-hours of steps ({bounds}), at "
         f"{counted(plan.repeats, 'trial')} a variant. Each minute that trials take to start and compile adds "
-        f"{_rounded(chip_hours_per_minute)}."
+        f"{rounded_hours(chip_hours_per_minute)}."
     )
 
 
-def _rounded(hours: float) -> str:
+def rounded_hours(hours: float) -> str:
     return f"{hours:,.0f}" if hours >= 10 else f"{hours:.2g}"

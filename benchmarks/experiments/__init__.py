@@ -1,11 +1,18 @@
 """This package holds the loop's strategies besides a fixed number of rounds, and the table of their kinds."""
 
 import importlib
+from dataclasses import replace
 
+from benchmarks.errors import InputError
 from benchmarks.loop.strategy import Strategy
-from benchmarks.store.records import IMPORTED, RunRecord
+from benchmarks.planning.plan import ENOUGH_REPEATS, Plan
+from benchmarks.store.records import IMPORTED, Experiment, RunRecord
 
 KINDS = {
+    "frugal": "benchmarks.experiments.frugal:Frugal",
+    "best": "benchmarks.experiments.best:Best",
+    "screen": "benchmarks.experiments.screened_ablation:ScreenedAblation",
+    "raced_tune": "benchmarks.experiments.raced_tuning:RacedTuning",
     "sequential": "benchmarks.experiments.sequential:Sequential",
     "ablate": "benchmarks.experiments.ablation:Ablation",
     "bisect": "benchmarks.experiments.bisection:Bisection",
@@ -14,6 +21,17 @@ KINDS = {
 }
 """The class for each stored kind. A module is imported on first use, so that a plain run loads none of them."""
 _UNKNOWN_KIND = "benchmarks.experiments.unknown:UnknownExperiment"
+
+
+def design_of_recipe(plan: Plan) -> tuple[Plan, Experiment | None]:
+    """Return the plan and the experiment that the recipe's own keys ask for, where no command asks for another."""
+    if plan.recipe.goal != "best":
+        return plan, Experiment(kind="frugal") if plan.sequential else None
+    if len(plan.variants) < 2:
+        raise InputError("`goal: best` needs two or more variants to choose from. Add a `matrix`, or drop `goal`.")
+    is_fixed = isinstance(plan.recipe.repeats, int)
+    repeats = plan.repeats if plan.recipe.repeats else ENOUGH_REPEATS
+    return replace(plan, repeats=repeats), Experiment(kind="best", options={"drops": not is_fixed})
 
 
 def strategy_class(record: RunRecord) -> type[Strategy]:

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from benchmarks.experiments.effects import effect_of, is_real, ranked, ranking_statement, summary_sentences
+from benchmarks.experiments.ablation_answer import ablation_conclusion
+from benchmarks.experiments.effects import effect_of
 from benchmarks.experiments.parts import parts_of, require_parts, without
 from benchmarks.experiments.sequential import Sequential
 from benchmarks.experiments.together import AXIS, FULL_SET, Group, GroupResult, group_of
 from benchmarks.experiments.trials import began_under_first_release, outcomes_of, sides_of
-from benchmarks.experiments.wording import caveat_statements
-from benchmarks.loop.conclusion import Conclusion, Effect, Statement
+from benchmarks.loop.conclusion import Conclusion, Effect
 from benchmarks.loop.strategy import Strategy, without_outcome
 from benchmarks.measure.outcomes import Outcomes
 from benchmarks.planning.plan import ENOUGH_REPEATS, Plan
@@ -19,7 +19,6 @@ from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Experiment, RunRecord
 from benchmarks.verdicts.compare import Comparison, VariantTrials, compare
 from benchmarks.verdicts.hopeless import is_hopeless
-from benchmarks.verdicts.sides import failed_by_itself
 
 _FALSE_VERDICT_RATE_OF_GROUPS = 0.01
 """The last test has a small rate of its own, so that it does not widen the intervals of the single parts."""
@@ -48,7 +47,10 @@ def design(
             axes = {**cell.axes, AXIS: part.label}
             variants.append(without(cell, [part], name=name, axes=axes, baseline=full.name))
             left_out[name] = {"left_out": part.label, "flags": list(part.flags), "role": part.role}
-    options: dict[str, Any] = {"left_out": left_out, "sequential": plan.sequential}
+    if plan.sequential:
+        experiment = Experiment(kind="screen", options={"left_out": left_out, "changes_program": {}})
+        return replace(plan, variants=variants), experiment
+    options: dict[str, Any] = {"left_out": left_out, "sequential": False}
     if is_detached:
         options["detached"] = True
     repeats = plan.repeats if plan.recipe.repeats else enough_repeats(len(left_out))
@@ -112,38 +114,8 @@ class Ablation(Strategy):
         return comparisons
 
     def conclusion(self, outcomes: Outcomes, comparisons: Mapping[str, Comparison]) -> Conclusion:
-        results = self._group_results(outcomes, comparisons)
-        effects = ranked(_marked(self._effects(outcomes, comparisons), results))
-        caveats = [caveat for effect in effects if effect.ratio for caveat in effect.caveats]
-        statements = [ranking_statement(effects)]
-        summary = summary_sentences(effects)
-        for result in results:
-            if not began_under_first_release(self.record):  # Its answer stays as it was given.
-                statements += result.statements()
-            if result.matters and not any(map(is_real, effects)):
-                summary = result.sentences() + summary
-            else:
-                summary += result.sentences()
-            if result.effect and result.effect.ratio:
-                caveats += result.effect.caveats
-        statements += caveat_statements(caveats)
-
-        advice = []
-        for name, side in sides_of(self.record.variants, outcomes).items():
-            if not side.variant.baseline and any(map(failed_by_itself, side.trials)):
-                advice.append(f"Trials of {name} fail. `slicebench flags bisect` finds the flags at fault.")
-
-        none_was_lost = all(failed_by_itself(trial) is not None for trial in outcomes.values())
-        return Conclusion(
-            ok=none_was_lost and not advice,
-            statements=(*statements, *(Statement(text=text) for text in advice)),
-            summary=(*summary, *advice),
-            effects=tuple(effects),
-            findings={
-                "effects": [effect.model_dump(mode="json") for effect in effects],
-                "together": [result.as_json() for result in results],
-            },
-        )
+        effects = self._effects(outcomes, comparisons)
+        return ablation_conclusion(self.record, outcomes, effects, self._group_results(outcomes, comparisons))
 
     @property
     def _makes_last_tests(self) -> bool:
@@ -239,10 +211,4 @@ class Ablation(Strategy):
 
 
 class SequentialAblation(Ablation, Sequential):
-    """This strategy is an ablation with `repeats: auto`."""
-
-
-def _marked(effects: Sequence[Effect], results: Sequence[GroupResult]) -> list[Effect]:
-    """Return the effects, with a mark on those whose group matters."""
-    members = {member.variant for result in results if result.matters for member in result.group.members}
-    return [effect.model_copy(update={"matters_together": effect.variant in members}) for effect in effects]
+    """This strategy resumes the ablations with `repeats: auto` that began before those were screened."""

@@ -24,6 +24,8 @@ class Choice(NamedTuple):
     best: Variant
     passed_over: Sequence[PassedOver] = ()
     """The points that cost less than the best one."""
+    rivals: Sequence[Variant] = ()
+    """The sound points that cost more, with the cheapest first."""
 
 
 def choose(points: Sequence[VariantTrials], baseline: VariantTrials, rules: Rules) -> Choice:
@@ -44,7 +46,8 @@ def choose(points: Sequence[VariantTrials], baseline: VariantTrials, rules: Rule
     for point in points[:position]:
         caveats = objections[point.variant.name] or compare(point, points[position], rules).caveats
         passed_over.append(PassedOver(point.variant, caveats))
-    return Choice(points[position].variant, passed_over)
+    rivals = [point.variant for point in points[position + 1 :] if not objections[point.variant.name]]
+    return Choice(points[position].variant, passed_over, rivals)
 
 
 def loss_objection(point: VariantTrials, baseline: VariantTrials, tolerance: float) -> Caveat | None:

@@ -127,6 +127,11 @@ class Bisection(Strategy):
     def most_trials(self) -> int:
         return int(self.options["max_trials"])
 
+    def expected_trials(self, noise: float) -> int:
+        """This supposes one culprit, and that each question takes one trial."""
+        confirming = 4 * self.record.repeats
+        return most_questions(len(self._subsets.parts), 1) + confirming
+
     def to_retry(self, outcomes: Outcomes, variants: Mapping[str, Variant]) -> set[Key]:
         """Only the search knows which trials it measured side by side."""
         replay = Replay(self.record, outcomes, self.most_trials())

@@ -69,6 +69,8 @@ def summary_sentences(effects: Sequence[Effect]) -> list[str]:
         ]
     if not any(effect.ratio for effect in effects):
         return ["No effect was measured."]
+    if all(effect.screened or not effect.ratio for effect in effects):
+        return [f"Of the {count} left out, none has an effect that fresh trials have confirmed."]
     no_effect = f"None of the {count} shows an effect by itself"
     if count == 1:
         no_effect = f"Leaving out {effects[0].left_out} shows no effect"
@@ -93,12 +95,12 @@ def _row(effect: Effect) -> str:
     if effect.breaks or effect.mends:
         return effect.outcome
     if effect.ratio is None:
-        return "not measured"
+        return "its one trial failed" if effect.screened and effect.failed_trials else "not measured"
     change = f"{effect.metric.change(effect.ratio):+6.1%} {metric_text(effect.metric)}"
     interval = interval_text(effect.ci95, effect.metric)
     if interval:
         change += f" ({interval})"
-    marks = [effect.verdict, *effect.cautions]
+    marks = [effect.outcome, *effect.cautions]
     if effect.caveats:
         marks.append("see the caveats")
     return f"{change}  {', '.join(marks)}"

@@ -1,4 +1,4 @@
-"""This strategy is `repeats: auto`, which stops measuring a variant once its verdict is settled.
+"""This strategy is `repeats: auto` as 0.1.0 had it. It resumes and reads such runs, and new ones use frugal.py.
 
 Verdicts are tested only after certain rounds, the decision rounds. Each of them spends a share of the false-verdict
 rate. So the intervals of all decision rounds hold the true ratio together, and it does no harm to stop at whichever

@@ -3,7 +3,7 @@
 Leaving out one at a time cannot find two flags of which either is enough.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,29 +38,31 @@ class Group:
 
 def group_of(full: Variant, singles: Sequence[tuple[Variant, Effect]], margin: float) -> Group | None:
     """Return the cell's group, if it has one. `singles` has each variant that lacks one part, in the plan's order."""
-    positions = []
-    members = []
-    removals: list[Edit] = []
-    for position, (variant, effect) in enumerate(singles):
-        if _showed_no_effect(effect, margin):
-            positions.append(position)
-            members.append(effect)
-            removals += variant.edits[len(full.edits) :]
-    if len(members) < 2:
+    positions = [position for position, (_, effect) in enumerate(singles) if showed_no_effect(effect, margin)]
+    if len(positions) < 2:
         return None
+    without_all = without_together(full, {position: singles[position][0] for position in positions})
+    members = [singles[position][1] for position in positions]
+    return Group(full, without_all, members, tuple(position + 1 for position in positions))
+
+
+def without_together(full: Variant, singles: Mapping[int, Variant]) -> Variant:
+    """Return the variant that lacks all the parts that `singles` lack. Their keys are their positions in the plan."""
+    removals: list[Edit] = []
+    for variant in singles.values():
+        removals += variant.edits[len(full.edits) :]
     # Stored trials are found by this name, so it must differ between groups, and must never change.
-    label = f"parts {as_ranges(tuple(positions))} together"
-    without_all = full.edited(
+    label = f"parts {as_ranges(tuple(singles))} together"
+    return full.edited(
         removals,
         name=f"{full.name.removesuffix(FULL_SET)}without {label}",
         axes={**full.axes, AXIS: label},
         baseline=full.name,
-        left_out_together=tuple(member.left_out for member in members),
+        left_out_together=tuple(variant.axes[AXIS] for variant in singles.values()),
     )
-    return Group(full, without_all, members, tuple(position + 1 for position in positions))
 
 
-def _showed_no_effect(effect: Effect, margin: float) -> bool:
+def showed_no_effect(effect: Effect, margin: float) -> bool:
     low, high = effect.ci95
     if not (effect.ratio and low and high) or effect.failed_trials or effect.loss_departs:
         return False
@@ -73,6 +75,8 @@ class GroupResult:
     group: Group
     effect: Effect | None
     """What leaving out the whole group did. It is None if that was not tested, or not to the end."""
+    is_narrowed: bool = False
+    """Whether a search has found that the effect needs all of these parts to be left out."""
 
     @property
     def matters(self) -> bool:
@@ -130,6 +134,10 @@ class GroupResult:
         return text
 
     def _advice(self, effect: Effect) -> str:
+        if self.is_narrowed and effect.verdict == "faster":
+            return "Any one of them is enough to do the harm, so remove them all."
+        if self.is_narrowed:
+            return "They stand in for one another, so keep at least one."
         if effect.verdict == "faster":
             return "To find those at fault, run `slicebench flags bisect --by slowness` with an --only for each."
         if effect.mends:

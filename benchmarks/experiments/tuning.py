@@ -1,7 +1,7 @@
 """This strategy is `flags tune`. It tries points once each, and then confirms the best one against the baseline.
 
 The search is round 1, and the confirmation takes the later rounds. The best of many noisy trials always seems good,
-so the verdict uses no trial of the search.
+so the verdict uses no trial of the search. Unless `repeats` is a number, raced_tuning.py changes the last stage.
 """
 
 import math
@@ -22,6 +22,7 @@ from benchmarks.experiments.tuning_answer import change_text, gain, no_gain, wit
 from benchmarks.experiments.winner_file import write_winner
 from benchmarks.experiments.wording import is_chip_time
 from benchmarks.listener import Listener
+from benchmarks.loop.budget import MOST_KEPT_FOR_STOPPING
 from benchmarks.loop.conclusion import Conclusion, stored_conclusion
 from benchmarks.loop.strategy import Strategy, without_outcome
 from benchmarks.measure.chip_hours import chip_hours
@@ -43,7 +44,7 @@ from benchmarks.verdicts.sides import failed_by_itself
 DEFAULT_TRIALS = 30
 _MOST_TRIALS = 1_000
 _SEARCH_ROUND = 1
-_FIRST_CONFIRMING_ROUND = 2
+FIRST_CONFIRMING_ROUND = 2
 _RUN_KEYS = {"repeats", "max_repeats", "margin", "loss_tolerance", "max_parallel", "max_chips", "models"}
 """The winner's recipe keeps these keys, which no variant holds."""
 
@@ -78,7 +79,8 @@ def design(
         "libtpu": libtpu,
         "output": output,
     }
-    return replace(plan, variants=[base], repeats=repeats), Experiment(kind="tune", options=options)
+    kind = "tune" if isinstance(plan.recipe.repeats, int) else "raced_tune"
+    return replace(plan, variants=[base], repeats=repeats), Experiment(kind=kind, options=options)
 
 
 class Tuning(Strategy):
@@ -115,10 +117,10 @@ class Tuning(Strategy):
         return not self._is_searching(outcomes) and not self._confirming_trials(outcomes)
 
     def most_trials(self) -> int:
-        return min(_trial_budget(self._tune), self._space.size + 2 * self.record.repeats)
+        return min(self._trial_budget, self._space.size + 2 * self.record.repeats)
 
     def most_chip_hours(self) -> float | None:
-        return self._tune.chip_hours
+        return self._tune.chip_hours or self.record.chip_hours
 
     def comparisons(self, sides: Mapping[str, VariantTrials]) -> dict[str, Comparison]:
         fresh_sides = {}
@@ -182,13 +184,12 @@ class Tuning(Strategy):
         subject = f"{best.name}, the best of {tried} tried,"
         if choice.passed_over:
             subject = f"{best.name}, the best sound point of {tried} tried,"
-        fresh = {key: trial for key, trial in outcomes.items() if trial.round > _SEARCH_ROUND}
+        fresh = {key: trial for key, trial in outcomes.items() if trial.round in self._fresh_rounds(outcomes)}
         side, baseline = sides_of([best, self._base], fresh).values()
         if any(map(failed_by_itself, [*side.trials, *baseline.trials])):
             return no_gain(f"No gain is claimed: a trial failed while {subject} was confirmed.", findings, ok=False)
 
-        measured = len(side.measured) + len(baseline.measured)
-        if not comparison or comparison.ci95[0] is None or measured < 2 * self.record.repeats:
+        if not comparison or comparison.ci95[0] is None or not self._has_all_its_trials(side, baseline):
             return no_gain(f"No gain is claimed: too few trials could confirm {best.name}.", findings, ok=False)
 
         result = f"{subject} {change_text(comparison)}"
@@ -205,22 +206,44 @@ class Tuning(Strategy):
         findings["recipe"] = recipe_for(best, f"{self.record.name}-tuned", self.options["run_keys"])
         return gain(f"A gain: {result}.", best, comparison, findings)
 
+    def _fresh_rounds(self, outcomes: Outcomes) -> range:
+        """Return the rounds that confirm the chosen point."""
+        return range(FIRST_CONFIRMING_ROUND, FIRST_CONFIRMING_ROUND + self.record.repeats)
+
+    def _has_all_its_trials(self, side: VariantTrials, baseline: VariantTrials) -> bool:
+        return len(side.measured) + len(baseline.measured) >= 2 * self.record.repeats
+
+    @property
+    def _trial_budget(self) -> int:
+        return _trial_budget(self._tune)
+
+    @property
+    def _planned_chip_hours(self) -> float:
+        """The confirmation must end before the run's own budget would stop it."""
+        of_the_run = (self.record.chip_hours or math.inf) * (1 - MOST_KEPT_FOR_STOPPING)
+        return min(self._tune.chip_hours or math.inf, of_the_run)
+
+    @property
+    def _kept_for_the_end(self) -> int:
+        """The trials that the search must leave."""
+        return 2 * self.record.repeats
+
     def _is_searching(self, outcomes: Outcomes) -> bool:
         if _confirmation(outcomes):
             return False
         if any(summary.state == "cancelled" for summary in outcomes.values()):
             return False
-        return self._affords(outcomes, 1 + 2 * self.record.repeats)
+        return self._affords(outcomes, 1 + self._kept_for_the_end)
 
     def _confirming_trials(self, outcomes: Outcomes) -> list[Trial]:
         choice = self._choice(outcomes)
         if not _confirmation(outcomes) and not (choice and began_under_first_release(self.record)):
             # The baseline goes first, to show how a point should learn. If none succeeded, it shows if anything runs.
-            return [Trial(self._base, _FIRST_CONFIRMING_ROUND)] if self._affords(outcomes, 2 if choice else 1) else []
+            return [Trial(self._base, FIRST_CONFIRMING_ROUND)] if self._affords(outcomes, 2 if choice else 1) else []
         if choice is None:
             return []
         best = choice.best
-        for round_number in range(_FIRST_CONFIRMING_ROUND, _FIRST_CONFIRMING_ROUND + self.record.repeats):
+        for round_number in self._fresh_rounds(outcomes):
             pair = in_rounds(self.record.id, [self._base, best], [round_number])
             missing = without_outcome(pair, outcomes)
             if missing:
@@ -255,18 +278,7 @@ class Tuning(Strategy):
 
     def _choice(self, outcomes: Outcomes) -> Choice | None:
         """Return the point to confirm, or None if none succeeded. Once it has a fresh trial, it stays the one."""
-        search = _search(outcomes)
-        costs = _costs(self._base, outcomes)
-        succeeded = sorted((point for point in costs if costs[point] < math.inf), key=costs.__getitem__)
-        points = [VariantTrials(self._variant(point), [search[point]]) for point in succeeded]
-        reference = outcomes.get((self._base.name, _FIRST_CONFIRMING_ROUND))
-
-        choice = None
-        if points and reference and not began_under_first_release(self.record):
-            choice = choose(points, VariantTrials(self._base, [reference]), self.rules(FALSE_VERDICT_RATE))
-        elif points:
-            choice = Choice(points[0].variant)
-
+        choice = self._choice_by_the_search(outcomes)
         fresh_trials = [trial for trial in _confirmation(outcomes) if trial.variant != self._base.name]
         if fresh_trials:
             latest = max(fresh_trials, key=lambda trial: trial.ended or 0)
@@ -274,12 +286,25 @@ class Tuning(Strategy):
                 return Choice(self._variant(point_of(latest.variant)))
         return choice
 
+    def _choice_by_the_search(self, outcomes: Outcomes) -> Choice | None:
+        search = _search(outcomes)
+        costs = _costs(self._base, outcomes)
+        succeeded = sorted((point for point in costs if costs[point] < math.inf), key=costs.__getitem__)
+        points = [VariantTrials(self._variant(point), [search[point]]) for point in succeeded]
+        reference = outcomes.get((self._base.name, FIRST_CONFIRMING_ROUND))
+
+        if not points:
+            return None
+        if reference and not began_under_first_release(self.record):
+            return choose(points, VariantTrials(self._base, [reference]), self.rules(FALSE_VERDICT_RATE))
+        return Choice(points[0].variant)
+
     def _affords(self, outcomes: Outcomes, more_trials: int) -> bool:
         """Return whether the budget holds more trials, if each lasts as long as the longest so far."""
-        if len(outcomes) + more_trials > _trial_budget(self._tune):
+        if len(outcomes) + more_trials > self._trial_budget:
             return False
         spent = [self._chip_hours(summary) for summary in outcomes.values()]
-        return sum(spent) + more_trials * max(spent, default=0) <= (self._tune.chip_hours or math.inf)
+        return sum(spent) + more_trials * max(spent, default=0) <= self._planned_chip_hours
 
     def _chip_hours(self, trial: Summary) -> float:
         if began_under_first_release(self.record):  # Its budget left out replaced tries, and counted waits.

@@ -1,11 +1,14 @@
 """Put a comparison into words for an experiment's answer, whatever its metric."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from benchmarks.loop.conclusion import Statement
 from benchmarks.spec.keys.metrics import CHIP_TIME, MetricInfo
+from benchmarks.text import counted
 from benchmarks.verdicts.caveats import Caveat
+from benchmarks.verdicts.compare import Comparison
 from benchmarks.verdicts.intervals import UNBOUNDED_RATIO
+from benchmarks.verdicts.noise import BorrowedNoise
 
 TOO_WIDE = "too wide to tell"
 
@@ -48,6 +51,30 @@ def consequence_text(ratio: float, metric: MetricInfo) -> str:
 def throughput_text(ratio: float) -> str:
     """Return a ratio of chip times the other way up, as TPU users think of it."""
     return f"{1 / ratio - 1:+z.1%} throughput per chip"
+
+
+def borrowing_statements(comparisons: Mapping[str, Comparison]) -> list[Statement]:
+    """Return the statement on what the verdicts have borrowed, if any has."""
+    borrowed = [comparison.borrowed_noise for comparison in comparisons.values() if comparison.borrowed_noise]
+    if not borrowed:
+        return []
+    verdicts = "the verdict" if len(comparisons) == 1 else counted(len(borrowed), "verdict")
+    text = f"For {verdicts}, {borrowed_text(borrowed)}. Each side's own trials agreed with that noise."
+    return [Statement(text=text)]
+
+
+def borrowed_text(borrowed: Sequence[BorrowedNoise]) -> str:
+    """Return a clause that says how much noise was borrowed, and from where."""
+    sizes = dict.fromkeys(f"{noise:.2%}" for noise in sorted(each.noise for each in borrowed))
+    least, *others = sizes
+    size = f"{least} to {others[-1]}" if others else least
+    lenders = []
+    runs = {run for each in borrowed for run in each.runs}
+    if runs:
+        lenders.append(f"{counted(len(runs), 'earlier run')} of the recipe")
+    if any(each.degrees_of_freedom > each.from_history for each in borrowed):
+        lenders.append("this run's other variants")
+    return f"a noise of {size} between trials was borrowed from {' and '.join(lenders)}"
 
 
 def distinct(caveats: Iterable[Caveat]) -> list[Caveat]:

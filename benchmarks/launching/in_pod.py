@@ -17,7 +17,9 @@ from benchmarks.loop.progress import Progress
 from benchmarks.runs import drive
 from benchmarks.runs.history import regression
 from benchmarks.runs.launch_options import InPod, LaunchOptions
+from benchmarks.runs.past import with_past
 from benchmarks.runs.read import RunState
+from benchmarks.runs.start import needs_its_past
 from benchmarks.spec.keys.own_code import Source
 from benchmarks.spec.secrets import Secrets
 from benchmarks.store.folders import Damaged
@@ -159,6 +161,8 @@ def _drive_tick(store: Store, template: RunRecord, schedule_key: str, run_id: st
                 raise Busy(f"Another run of the schedule {schedule_key} has just begun.")
         version = importlib.metadata.version("slicebench")
         record = template.model_copy(update={"id": run_id, "created": time.time(), "slicebench": version})
+        if needs_its_past(record):
+            record = with_past(record, store)
         _drive(store.create(record) or store.open(run_id), template, progress)
 
 

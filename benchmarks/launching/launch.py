@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from benchmarks.checks.before_launch import check_before_launch, reason_not_to_run
@@ -20,9 +21,11 @@ from benchmarks.runs import dry_run
 from benchmarks.runs.launch_options import BareWorkload, Detach, InCluster, Launched, LaunchOptions, OnSchedule
 from benchmarks.runs.snapshots import Snapshots
 from benchmarks.spec.secrets import Secrets
+from runner.errors import Unreachable
 
 if TYPE_CHECKING:
     from benchmarks.runs.start import NewRun
+    from benchmarks.store.records import RunRecord
     from benchmarks.store.runs import StoredRun
 
 # Some modules are imported where they are used, because a dry run must start quickly and needs none of them.
@@ -51,10 +54,13 @@ def resume(run: StoredRun, options: LaunchOptions, progress: Progress) -> None:
     from benchmarks.runs import drive
     from benchmarks.runs.interruption import saying_what_is_left
     from benchmarks.runs.read import RunState
+    from benchmarks.runs.start import change_budget
     from benchmarks.store.runs import Store
 
     if run.record.is_imported:
         strategy_for(run.record).check_resumable()
+    if options.chip_hours is not None:
+        change_budget(run, options.chip_hours)
     if isinstance(options.destination, InCluster):
         hand_over.resume_in_cluster(run, options.destination, options, progress)
         return
@@ -96,6 +102,7 @@ def _launch(request: Request, options: LaunchOptions, progress: Progress) -> Lau
 
 
 def _launch_run(plan: Plan, snapshots: Snapshots, options: LaunchOptions, progress: Progress) -> Launched:
+    from benchmarks.runs.announcements import announce_cost
     from benchmarks.runs.start import NewRun, new_record
     from benchmarks.store.runs import Store
 
@@ -113,16 +120,33 @@ def _launch_run(plan: Plan, snapshots: Snapshots, options: LaunchOptions, progre
         plan = with_flag_variables(plan, later_variants(design, plan), progress)
     store = None if options.dry_run else Store(options.store)
     record = new_record(plan, options.run_id, store, experiment, options.user)
-    new_run = NewRun(plan, record, snapshots, options)
+    if record.chip_hours and isinstance(options.destination, Detach):
+        raise InputError("A budget of chip-hours needs a client, and --detach leaves none. Use --in-cluster.")
+    new_run = NewRun(plan, _with_past(record, options), snapshots, options)
     if design and not design.runs_trials:
         return Launched(run=_store_answer(new_run))
-    if design or not options.dry_run:
-        from benchmarks.runs.announcements import announce_cost
-
-        announce_cost(new_run, progress)
+    announce_cost(new_run, progress)
     if options.dry_run:
         dry_run.warn_of_what_is_missing(plan, progress)
     return _send(new_run, progress)
+
+
+def _with_past(record: RunRecord, options: LaunchOptions) -> RunRecord:
+    """Add what earlier runs showed, if the run needs that. A dry run asks a bucket only if the run would."""
+    from benchmarks.runs.start import needs_its_past
+    from benchmarks.store.runs import Store, default_place
+
+    place = options.store or default_place()
+    if not (needs_its_past(record) or (options.dry_run and Path(place, "runs").expanduser().is_dir())):
+        return record
+    from benchmarks.runs.past import with_past
+
+    try:
+        return with_past(record, Store(place))
+    except Unreachable:
+        if options.dry_run:
+            return record
+        raise
 
 
 def _send(new_run: NewRun, progress: Progress) -> Launched:

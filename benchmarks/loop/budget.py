@@ -14,7 +14,7 @@ from benchmarks.store.records import Cause, Summary
 from benchmarks.store.runs import StoredRun
 
 OVER_BUDGET = Cause(kind="budget", message="It was stopped, since the run was about to pass its `chip_hours`.")
-_MOST_KEPT_FOR_STOPPING = 0.05
+MOST_KEPT_FOR_STOPPING = 0.05
 """A trial that is stopped may use its whole grace period. At most this share of the budget is kept back for that."""
 
 
@@ -92,7 +92,7 @@ class Budget:
     def _left(self, to_stop: Iterable[Trial]) -> float:
         """Return the chip-hours that are not spent, less those that it may take to stop these trials."""
         for_stopping = sum(trial.variant.chips * trial.variant.settings.grace_period for trial in to_stop) / 3600
-        return self._limit - min(for_stopping, _MOST_KEPT_FOR_STOPPING * self._limit) - sum(self._spent.values())
+        return self._limit - min(for_stopping, MOST_KEPT_FOR_STOPPING * self._limit) - sum(self._spent.values())
 
     def _expected(self, variant: Variant) -> float:
         """Return the chip-hours that the variant's next trial should be allowed, or 0 if nothing says."""

@@ -14,6 +14,7 @@ from benchmarks.store.runs import StoredRun
 from benchmarks.verdicts.caveats import Caveat
 from benchmarks.verdicts.compare import Comparison
 from benchmarks.verdicts.intervals import Verdict
+from benchmarks.verdicts.ranking import Ranked
 
 
 class Statement(Record):
@@ -60,6 +61,10 @@ class Effect(Record):
     caveats: tuple[Caveat, ...] = ()
     matters_together: bool = False
     """Whether it showed no effect, and yet leaving out all such parts at once had one."""
+    screened: bool = False
+    """Whether it had only the one trial of a screen. That gives a ratio, and never a verdict."""
+    changes_program: bool | None = None
+    """Whether leaving it out changes the optimised HLO, if a compiler said. Equal HLO does not rule out an effect."""
 
     @property
     def outcome(self) -> str:
@@ -68,6 +73,8 @@ class Effect(Record):
             return "breaks the run"
         if self.mends:
             return "mends the run"
+        if self.screened:
+            return "only screened"
         return self.verdict
 
     @property
@@ -94,6 +101,10 @@ class Conclusion(Record):
     """The table of an ablation, with the largest effect first."""
     findings: dict[str, Any] = Field(default_factory=dict)
     """The keys that the strategy adds to the result's JSON."""
+    ranking: tuple[Ranked, ...] | None = None
+    """The ranking, if the strategy draws it. Otherwise it is drawn from all the trials alike."""
+    fresh_rounds: dict[str, tuple[int, ...]] = Field(default_factory=dict)
+    """For a variant that was picked for its figures, the rounds that did not pick it. Its figures come from these."""
 
     # A finding has no declared type, so an infinity that was stored as a string would come back as a string.
     model_config = ConfigDict(ser_json_inf_nan="constants")

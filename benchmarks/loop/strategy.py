@@ -12,7 +12,7 @@ from benchmarks.measure.outcomes import Key, Outcomes
 from benchmarks.planning.trials import Trial, in_rounds
 from benchmarks.spec.recipe import Settings
 from benchmarks.spec.variant import Variant
-from benchmarks.store.records import RunRecord, Summary
+from benchmarks.store.records import Experiment, RunRecord, Summary
 from benchmarks.store.runs import StoredRun
 from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare
 from benchmarks.verdicts.hopeless import is_hopeless
@@ -36,6 +36,8 @@ class Strategy:
     """A search may take another path after a retry. The failed trials that it then never repeats stay in the result."""
     amendable: ClassVar[tuple[str, ...]] = ()
     """The options of the experiment that may change when its command is repeated. They affect no finished trial."""
+    borrows_noise: ClassVar[bool] = False
+    """Whether the run needs to know the noise of its recipe's earlier runs."""
 
     def __init__(self, record: RunRecord) -> None:
         self.record = record
@@ -52,6 +54,13 @@ class Strategy:
     def of(cls, record: RunRecord) -> "Strategy":
         """Return the strategy for a run of this kind. A kind that has several classes chooses one here."""
         return cls(record)
+
+    def earlier_experiment(self) -> Experiment | None:
+        """Return what an earlier release stored for the same command, if this kind has taken the place of another.
+
+        The same command then still goes on with such a run, by its old rule.
+        """
+        return None
 
     @property
     def remeasures(self) -> Remeasure:
@@ -102,6 +111,10 @@ class Strategy:
     def most_trials(self) -> int:
         """Return the greatest number of trials that the run can take."""
         return len(self.record.variants) * self.record.repeats
+
+    def expected_trials(self, noise: float) -> int:
+        """Return the trials that such a run usually takes, if the cost of a trial varies by `noise`."""
+        return self.most_trials()
 
     def most_chip_hours(self) -> float | None:
         """Return the run's budget of chip-hours, if it has one."""

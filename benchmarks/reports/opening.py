@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from benchmarks.experiments.effects import is_real
 from benchmarks.experiments.wording import interval_text, is_chip_time
 from benchmarks.reports.caveats import caveats_of, has_succeeded
 from benchmarks.reports.failures import by_error, failed_trials, replaced_tries
@@ -28,6 +29,8 @@ def opening_sentences(result: RunResult) -> list[str]:
         sentences[0] = f"Still running: {sentences[0]}"
     elif result.state != "finished":
         sentences[0] = f"{result.state.title()}: {sentences[0]}"
+    elif result.stopped_by_budget:
+        sentences[0] = f"Stopped at its budget: {sentences[0]}"
     return sentences
 
 
@@ -37,7 +40,7 @@ def _from_experiment(result: RunResult) -> list[str]:
         return []
     answer, *details = result.summary
     compared = [variant for variant in result.variants if variant.vs_baseline and variant.vs_baseline.ratio]
-    if result.effects and result.effects[0].outcome not in ("same", "inconclusive"):
+    if result.effects and is_real(result.effects[0]):
         # The answer is then about the largest effect alone.
         compared = [variant for variant in compared if variant.name == result.effects[0].variant]
     return [with_caveats(answer, _caveats(compared)), *details]

@@ -11,9 +11,16 @@ from benchmarks.text import figure
 from benchmarks.verdicts.caveats import Caveat
 
 
+def is_a_race(result: RunResult) -> bool:
+    """Return whether the run's own answer is its best variant."""
+    return "best" in result.findings
+
+
 def has_ranking_to_show(result: RunResult) -> bool:
     if not result.ranking:
         return False
+    if is_a_race(result):
+        return True
     is_plain_run = not result.summary  # An experiment has an answer of its own.
     return (is_plain_run and len(result.variants) >= 3) or a_baseline_failed(result)
 

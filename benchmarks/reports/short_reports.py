@@ -9,7 +9,7 @@ from benchmarks.reports.blocks import Block, Note, Notes
 from benchmarks.reports.caveats import answer_lines, caveat_lines, doubted_variants
 from benchmarks.reports.failures import trouble
 from benchmarks.reports.metrics import label_tables
-from benchmarks.reports.ranking import has_ranking_to_show, ranking_sentence, ranking_table
+from benchmarks.reports.ranking import has_ranking_to_show, is_a_race, ranking_sentence, ranking_table
 from benchmarks.reports.references import reference_blocks
 from benchmarks.reports.sentences import comparison_note, some_names
 from benchmarks.reports.tables import estimates_table, legend, run_comparison_table, variants_with_ratios
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 def result_blocks(result: RunResult) -> Iterator[Block]:
     """Yield the blocks of a run's result. Some of them may be empty."""
-    yield f"Run {result.run}: {result.state}"
+    state = "stopped at its budget" if result.stopped_by_budget else result.state
+    yield f"Run {result.run}: {state}"
     if any(variant.trials for variant in result.variants):
         yield variants_with_ratios(result.variants, result.metric)
         yield Notes.of(legend(result.variants, result.metric, has_ratios=True))
@@ -33,7 +34,7 @@ def result_blocks(result: RunResult) -> Iterator[Block]:
     yield _verdicts(result.variants, names_show_axes=True)
     yield Notes.of(caveat_lines(doubted_variants(result)))
     yield from ranking_table(result)
-    if has_ranking_to_show(result):
+    if has_ranking_to_show(result) and not is_a_race(result):
         yield ranking_sentence(result)
     yield from trouble(result)
     yield Notes.of([*_spending(result), *result.notes])

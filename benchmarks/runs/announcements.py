@@ -8,6 +8,7 @@ from benchmarks.listener import Listener
 from benchmarks.measure.objectives import span
 from benchmarks.planning.deadlines import deadlines_of
 from benchmarks.planning.trials import Trial
+from benchmarks.runs.cost_forecast import cost_sentences
 from benchmarks.runs.start import NewRun
 from benchmarks.spec.keys.soak import Stall
 from benchmarks.store.runs import StoredRun
@@ -15,30 +16,20 @@ from benchmarks.text import counted
 
 
 def announce_cost(new_run: NewRun, listener: Listener) -> None:
-    """Say what a plain run is expected to cost, or the most that an experiment may cost."""
-    if not new_run.options.experiment:
+    """Say what the run is expected to cost, and the most that it may."""
+    record = new_run.record
+    if not (record.experiment or record.chip_hours or new_run.options.dry_run):
         if cost := expected_cost(new_run.plan):
             listener.say(cost)
         return
-    listener.say(f"Greatest cost: {_greatest_cost(new_run)}.")
+    for sentence in cost_sentences(record):
+        listener.say(sentence)
+    if not (new_run.options.experiment or new_run.plan.recipe.goal == "best"):
+        return
     for variant in new_run.plan.variants:
         if variant.settings.objectives.model_fields_set - {"finite_loss"}:
             listener.warn("an experiment does not judge `objectives`. Use `run` or `soak` for that.")
             return
-
-
-def _greatest_cost(new_run: NewRun) -> str:
-    strategy = strategy_for(new_run.record)
-    variants = new_run.plan.variants
-    trials = strategy.most_trials()
-    chips = max(variant.chips for variant in variants)
-    cost = f"{trials} trials of {counted(chips, 'chip')}"
-    if chip_hours := strategy.most_chip_hours():
-        return f"{cost}, or {chip_hours:g} chip-hours if that comes first"
-    time_limits = [variant.settings.time_limit or 0 for variant in variants]
-    if all(time_limits):
-        return f"{cost}, which is {trials * chips * max(time_limits) / 3600:,.1f} chip-hours at the time limit"
-    return cost
 
 
 def announce_limits_without_a_client(trials: Sequence[Trial], listener: Listener) -> None:

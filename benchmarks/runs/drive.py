@@ -44,6 +44,9 @@ def resume(run: StoredRun, options: LaunchOptions, progress: Progress, secrets: 
         learn_urls(run.record.notify.variables, secrets)
     if options.retry_failed or not run.is_cancelled():
         _check_resumable(run)
+    budget = run.budget()
+    if options.retry_failed and budget and budget.is_spent:
+        raise InputError(f"The run has spent its {budget.chip_hours:g} chip-hours. Add a larger --chip-hours to retry.")
     in_pod = isinstance(options.destination, InPod)
     with (
         one_try_per_install() as failed_installs,

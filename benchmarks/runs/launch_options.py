@@ -68,6 +68,8 @@ class LaunchOptions:
     user: str | None = None
     """The owner of the workloads. By default it is whoever is logged in."""
     retry_failed: bool = False
+    chip_hours: float | None = None
+    """Another budget for a run that is resumed."""
     experiment: Design | None = None
     check: bool = False
     """Have the real compilers check the flags first."""

@@ -5,13 +5,14 @@ that may start a compiler or an optimiser.
 """
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from benchmarks.experiments import strategy_for
 from benchmarks.experiments.trials import began_under_first_release
-from benchmarks.loop.conclusion import Statement, StoredConclusion, evidence_digest, stored_conclusion
+from benchmarks.loop.budget import was_stopped_by_budget
+from benchmarks.loop.conclusion import Conclusion, Statement, StoredConclusion, evidence_digest, stored_conclusion
 from benchmarks.loop.strategy import health_statements, without_outcome
 from benchmarks.measure.chip_hours import stored_chip_hours
 from benchmarks.measure.objectives import is_watched, span, wall_time_s
@@ -28,7 +29,7 @@ from benchmarks.store.runs import StoredRun
 from benchmarks.text import counted
 from benchmarks.verdicts.compare import VariantTrials
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
-from benchmarks.verdicts.ranking import ranking
+from benchmarks.verdicts.ranking import Ranked, ranking
 
 
 class RunState:
@@ -55,6 +56,14 @@ class RunState:
             self.is_finished = not self.pending and self.strategy.is_finished(self.outcomes)
         if not self.is_finished and not self.pending:
             self.pending = without_outcome(self.begun.values(), self.outcomes)
+        budget = run.budget() if self.stored is None else None
+        self.spent_budget = budget.chip_hours if budget and budget.is_spent else None
+        """The chip-hours at which the run stopped short, if it did."""
+        if self.spent_budget:
+            self.pending = without_outcome(self.begun.values(), self.outcomes)
+            self.is_finished = run.record.local or not any(map(self._was_intended, self.pending))
+        elif any(map(was_stopped_by_budget, self.outcomes.values())) and not run.is_cancelled():
+            self.is_finished = False  # The budget was raised, so those trials are to run again.
 
     def _sent_though_hopeless(self) -> list[Trial]:
         """Return the trials that were on the cluster already when their variant was given up."""
@@ -62,7 +71,10 @@ class RunState:
             return []
         unfinished = without_outcome(self.begun.values(), self.outcomes)
         wanted = {trial.id for trial in self.strategy.still_wanted(unfinished, self.outcomes)}
-        return [trial for trial in unfinished if trial.id not in wanted and self.run.trial(trial.id).has("intent.json")]
+        return [trial for trial in unfinished if trial.id not in wanted and self._was_intended(trial)]
+
+    def _was_intended(self, trial: Trial) -> bool:
+        return self.run.trial(trial.id).has("intent.json")
 
     @property
     def state(self) -> str:
@@ -89,8 +101,13 @@ class RunState:
         """Return the stored conclusion. If there is none, the strategy draws one from the trials so far."""
         if self.stored:
             return self.stored
-        comparisons = self.strategy.comparisons(sides)
-        conclusion = self.strategy.conclusion(self.outcomes, comparisons)
+        # A trial that the budget cut short says nothing about its variant.
+        whole_sides = {}
+        for name, side in sides.items():
+            whole_sides[name] = replace(side, trials=[each for each in side.trials if not was_stopped_by_budget(each)])
+        outcomes = {key: trial for key, trial in self.outcomes.items() if not was_stopped_by_budget(trial)}
+        comparisons = self.strategy.comparisons(whole_sides)
+        conclusion = self.strategy.conclusion(outcomes, comparisons)
         return StoredConclusion(conclusion=conclusion, comparisons=comparisons)
 
     def chip_hours(self, trials: Mapping[Key, Summary] | None = None) -> dict[str, float]:
@@ -130,7 +147,7 @@ def store_conclusion(run: StoredRun) -> None:
     if run.record.experiment is None:
         return
     run_state = RunState(run)
-    if run_state.is_finished and run_state.stored is None:
+    if run_state.is_finished and run_state.stored is None and not run_state.spent_budget:
         digest = evidence_digest(run.record, run_state.outcomes)
         run.add_conclusion(digest, run_state.concluded(run_state.sides()))
 
@@ -143,6 +160,8 @@ def result_of(run: StoredRun) -> RunResult:
     sides = run_state.sides(trials)
     concluded = run_state.concluded(sides)
     conclusion = concluded.conclusion
+    if run_state.spent_budget:
+        conclusion = _marked_as_partial(conclusion, run_state, run_state.spent_budget)
 
     answer = conclusion.answer
     summary = list(conclusion.summary)
@@ -161,7 +180,11 @@ def result_of(run: StoredRun) -> RunResult:
         findings["chip_hours"] = spending.chip_hours
     variants = []
     for name, side in sides.items():
-        variants.append(VariantResult.of(side, concluded.comparisons.get(name), chip_hours.get(name, 0)))
+        fresh_rounds = conclusion.fresh_rounds.get(name, ())
+        variants.append(VariantResult.of(side, concluded.comparisons.get(name), chip_hours.get(name, 0), fresh_rounds))
+    ranked: Sequence[Ranked] | None = conclusion.ranking
+    if ranked is None:
+        ranked = ranking(sides.values(), run_state.strategy.rules(FALSE_VERDICT_RATE))
 
     return RunResult(
         run=run.record.id,
@@ -173,11 +196,12 @@ def result_of(run: StoredRun) -> RunResult:
         is_ok_so_far=conclusion.ok and state != "cancelled",
         variants=variants,
         metric=run.record.variants[0].settings.compared_metric,
-        ranking=ranking(sides.values(), run_state.strategy.rules(FALSE_VERDICT_RATE)),
+        ranking=ranked,
         owner=run.record.user,
         chip_hours=spending.chip_hours,
         cost=spending.cost,
         unpriced_chips=spending.unpriced_chips,
+        stopped_by_budget=bool(run_state.spent_budget),
         notes=[
             *_notes(sides),
             *_interruption_notes(run_state),
@@ -190,6 +214,17 @@ def result_of(run: StoredRun) -> RunResult:
         summary=summary,
         effects=conclusion.effects,
     )
+
+
+def _marked_as_partial(conclusion: Conclusion, run_state: RunState, budget: float) -> Conclusion:
+    """Return the conclusion of a run that stopped at its budget. With no trial that succeeded, that is a failure."""
+    text = (
+        f"The run stopped before it would pass its budget of {budget:g} chip-hours, so this is only the best answer so "
+        f"far. To go on, give a larger budget: slicebench resume {run_state.run.as_arguments} --chip-hours N"
+    )
+    has_a_result = any(trial.state == "succeeded" for trial in run_state.outcomes.values())
+    changes = {"ok": conclusion.ok and has_a_result, "statements": (Statement(text=text), *conclusion.statements)}
+    return conclusion.model_copy(update=changes)
 
 
 def _all_trials(run_state: RunState, state: str) -> dict[Key, Summary]:

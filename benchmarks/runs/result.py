@@ -67,16 +67,25 @@ class VariantResult(Record):
         return [trial.model_dump(mode="json", exclude=left_out) for trial in trials]
 
     @classmethod
-    def of(cls, side: VariantTrials, comparison: Comparison | None, spent: float | None = None) -> Self:
+    def of(
+        cls,
+        side: VariantTrials,
+        comparison: Comparison | None,
+        spent: float | None = None,
+        fresh_rounds: Sequence[int] = (),
+    ) -> Self:
         """Return the result of a variant's trials. `comparison` is the one with its baseline.
 
-        `spent` is its chip-hours, for a caller that knows of tries that never finished.
+        `spent` is its chip-hours, for a caller that knows of tries that never finished. With `fresh_rounds`, only
+        those give the figures.
         """
         variant = side.variant
         if spent is None:
             spent = sum(chip_hours(trial, variant.chips) for trial in side.trials)
         trials = [_with_compared_metric(trial, variant) for trial in side.trials]
         measured = [trial for trial in trials if trial.state == "succeeded"]
+        if fresh_rounds:
+            measured = [trial for trial in measured if trial.round in fresh_rounds]
         metrics = _typical_metrics(measured)
         flags_by_role: dict[str, list[str]] = {}
         for flag in variant.flags.flags:
@@ -135,6 +144,8 @@ class RunResult(Record):
     """What those chip-hours cost by `prices`. It is None if a price is missing."""
     unpriced_chips: Sequence[str] = ()
     """The run's chips that have no price."""
+    stopped_by_budget: bool = False
+    """Whether the run ended at its `chip_hours` with trials left. Its answer is then only the best so far."""
     notes: Sequence[str] = ()
     answer: Sequence[str] = ()
     """An experiment's conclusion, or the health of long trials, as lines for the terminal."""

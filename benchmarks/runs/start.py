@@ -1,5 +1,6 @@
 """A plan becomes the record of a new run, or is matched with a run that the store already has."""
 
+import math
 import os
 import sys
 import time
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.errors import InputError
-from benchmarks.experiments import strategy_class
+from benchmarks.experiments import design_of_recipe, strategy_class, strategy_for
 from benchmarks.planning.plan import Plan
 from benchmarks.planning.trials import OUTPUT_IN_PODS
 from benchmarks.runs.launch_options import LaunchOptions
@@ -45,8 +46,8 @@ def new_record(
             f"The run id {run_id!r} must be text of at most 63 letters, digits, dots, dashes and underscores, with a "
             "letter or a digit at each end."
         )
-    if experiment is None and plan.sequential:
-        experiment = Experiment(kind="sequential")
+    if experiment is None:
+        plan, experiment = design_of_recipe(plan)
     is_local = store is not None and not plan.variants[0].settings.cluster.is_named
     return RunRecord.model_construct(
         id=run_id,
@@ -72,6 +73,11 @@ def new_record(
     )
 
 
+def needs_its_past(record: RunRecord) -> bool:
+    """Return whether the run goes by the noise, or by the length, of its recipe's earlier trials."""
+    return strategy_class(record).borrows_noise or record.chip_hours is not None
+
+
 def same_run(store: Store, new_run: NewRun) -> StoredRun | None:
     """Return the stored run with the new run's id, if there is one. It is refused if it has other settings."""
     record = new_run.record
@@ -79,6 +85,9 @@ def same_run(store: Store, new_run: NewRun) -> StoredRun | None:
     stored = store.find(record.id)
     if stored is None:
         return None
+    earlier = strategy_for(record).earlier_experiment()
+    if earlier and stored.record.experiment and stored.record.experiment.kind == earlier.kind:
+        record = record.model_copy(update={"experiment": earlier})
     changes = changes_between(stored.record, record, secrets)
     if changes:
         raise InputError(
@@ -88,7 +97,18 @@ def same_run(store: Store, new_run: NewRun) -> StoredRun | None:
     amendable = _amendable_options(record)
     if amendable != _amendable_options(stored.record):
         stored.amend(amendable)
+    if record.chip_hours:
+        change_budget(stored, record.chip_hours)
     return stored
+
+
+def change_budget(run: StoredRun, chip_hours: float) -> None:
+    """Give a stored run another budget. If it had stopped at the old one, it can then go on."""
+    if isinstance(chip_hours, bool) or not (isinstance(chip_hours, int | float) and 0 < chip_hours < math.inf):
+        raise InputError(f"The budget must be a number of chip-hours above 0, not {chip_hours!r}.")
+    budget = run.budget()
+    if budget is None or budget.chip_hours != chip_hours:
+        run.set_budget(chip_hours)
 
 
 def changes_between(old: RunRecord, new: RunRecord, secrets: Secrets) -> list[str]:

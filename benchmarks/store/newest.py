@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -22,7 +22,11 @@ def glance(objects: Objects, run_id: str) -> tuple[str, float] | None:
 
 def newest_run_id(objects: Objects, recipe: str | None = None) -> str | None:
     """Return the id of the run that started last, of one recipe or of any. Return None if there is no run."""
-    run_ids = objects.names("runs")
+    return next(iter(run_ids_of(objects, recipe, objects.names("runs"))), None)
+
+
+def run_ids_of(objects: Objects, recipe: str | None, run_ids: Sequence[str]) -> list[str]:
+    """Return those of the ids whose runs are of this recipe, or may be, with the newest first."""
     start_of = partial(_start_time, objects, recipe)
     # Threads hide a bucket's latency. They would only slow a folder down.
     if "://" in objects.place:
@@ -31,10 +35,7 @@ def newest_run_id(objects: Objects, recipe: str | None = None) -> str | None:
     else:
         starts = list(map(start_of, run_ids))
     dated = [(start, run_id) for start, run_id in zip(starts, run_ids, strict=True) if start is not None]
-    if not dated:
-        return None
-    _, run_id = max(dated)
-    return run_id
+    return [run_id for _, run_id in sorted(dated, reverse=True)]
 
 
 def _start_time(objects: Objects, recipe: str | None, run_id: str) -> float | None:

@@ -54,7 +54,6 @@ class Past(Record):
     """Whether some trials were too far from their repeats to be explained by that noise."""
     trial_s: float | None = None
     """How long a trial usually held its chips."""
-    longest_trial_s: float | None = None
 
 
 class RunRecord(Versioned, RunIdentity):

@@ -13,8 +13,9 @@ from benchmarks.verdicts.caveats import Caveat, Doubt
 from benchmarks.verdicts.cost import cost_rule, seconds_per_step
 from benchmarks.verdicts.doubts import doubts_about, loss_caveat
 from benchmarks.verdicts.imported import is_imported
-from benchmarks.verdicts.intervals import Interval, Verdict, cost_ratio
+from benchmarks.verdicts.intervals import Interval, Verdict, borrowed_ratio, cost_ratio
 from benchmarks.verdicts.loss import loss_finding
+from benchmarks.verdicts.noise import BorrowedNoise
 from benchmarks.verdicts.outliers import outliers
 from benchmarks.verdicts.own_caveats import own_caveats
 from benchmarks.verdicts.sides import VariantTrials as VariantTrials
@@ -30,6 +31,8 @@ class Rules:
     margin: float
     loss_tolerance: float
     paired: bool = True
+    noise: BorrowedNoise | None = None
+    """With this, the interval goes by the noise of other trials, and there is none if a side disagrees with that."""
 
 
 class Difference(Record):
@@ -50,6 +53,8 @@ class Comparison(Record):
     """What the ratio is of. Where higher is better the ratio is inverted, so that above 1 is always worse."""
     caveats: tuple[Caveat, ...] = ()
     """All the reasons to doubt this verdict, including those of either side by itself."""
+    borrowed_noise: BorrowedNoise | None = None
+    """What the interval took from other trials than those of the two sides."""
 
 
 def compare(side: VariantTrials, baseline: VariantTrials, rules: Rules) -> Comparison:
@@ -109,13 +114,18 @@ def compare_costs(side: VariantTrials, baseline: VariantTrials, rules: Rules) ->
         slow_step = max(_effect_of_a_slow_step(ours), _effect_of_a_slow_step(theirs))
     costs = {trial.round: rule.cost(trial) for trial in ours}
     baseline_costs = {trial.round: rule.cost(trial) for trial in theirs}
-    interval = cost_ratio(costs, baseline_costs, rules.alpha, resolution, rules.paired).at_least(slow_step)
+    if rules.noise:
+        interval = borrowed_ratio(costs, baseline_costs, rules.alpha, rules.noise.scatter).at_least(resolution)
+    else:
+        interval = cost_ratio(costs, baseline_costs, rules.alpha, resolution, rules.paired)
+    interval = interval.at_least(slow_step)
     return blank.model_copy(
         update={
             "ratio": interval.ratio,
             "ci95": interval.bounds or (None, None),
             "verdict": interval.verdict(rules.margin),
             "hint": _hint(interval, rules.margin, resolution, slow_step),
+            "borrowed_noise": rules.noise,
         }
     )
 

@@ -1,8 +1,9 @@
 """This module gives the ratio of two sides' costs, its confidence interval, and the verdict that follows.
 
 Each trial counts as one observation, because the steps within a trial are not independent. Costs are compared as
-logarithms with Student's t, and are paired by round so that drift cancels. Each comparison uses only its own trials.
-With pooled variances, a steady variant would make the interval of an erratic one too narrow.
+logarithms with Student's t, and are paired by round so that drift cancels. `cost_ratio` uses only the two sides'
+own trials, since a steady variant would make the interval of an erratic one too narrow. `borrowed_ratio` does take the
+noise of others, and guards against that.
 """
 
 import math
@@ -10,6 +11,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal, NamedTuple
+
+from benchmarks.verdicts.noise import Scatter
 
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 UNBOUNDED_RATIO = 1000
@@ -82,6 +85,27 @@ def cost_ratio(
     low = math.exp(log_ratio.mean - half_width)
     high = math.exp(log_ratio.mean + half_width)
     return Interval(math.exp(log_ratio.mean), (low, high))
+
+
+def borrowed_ratio(
+    costs: Mapping[int, float], baseline: Mapping[int, float], alpha: float, borrowed: Scatter
+) -> Interval:
+    """Return the ratio with an interval that goes by the noise of other trials. The keys of both are rounds.
+
+    There is no interval unless each side agrees with itself: it needs two trials, no further apart than that noise
+    explains. A side that is a little noisier counts with its own noise.
+    """
+    shared_rounds = sorted(costs.keys() & baseline.keys())
+    if len(shared_rounds) < 2:
+        return Interval(cost_ratio(costs, baseline, alpha).ratio, None)
+    mean = fmean(math.log(costs[number] / baseline[number]) for number in shared_rounds)
+    scatters = [Scatter.of([math.log(cost) for cost in side.values()]) for side in (costs, baseline)]
+    if any(scatter.exceeds(borrowed) for scatter in scatters):
+        return Interval(math.exp(mean), None)
+    variance_of_mean = sum(max(scatter.noise, borrowed.noise) ** 2 for scatter in scatters) / len(shared_rounds)
+    half_width = t_quantile(borrowed.degrees_of_freedom, 1 - alpha / 2) * math.sqrt(variance_of_mean)
+    half_width = min(half_width, _WIDEST_HALF_WIDTH)
+    return Interval(math.exp(mean), (math.exp(mean - half_width), math.exp(mean + half_width)))
 
 
 def t_quantile(degrees_of_freedom: float, probability: float) -> float:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import geometric_mean
 
 from benchmarks.record import Record
+from benchmarks.verdicts.borrowing import NoisePool, is_beyond_doubt
 from benchmarks.verdicts.caveats import ANY_AMOUNT
 from benchmarks.verdicts.compare import Rules, compare_costs, verdict_despite
 from benchmarks.verdicts.cost import CostRule, cost_rule, labels_left_out
@@ -26,11 +27,11 @@ class Ranked(Record):
     """Whether the trials leave open that it is the best."""
 
 
-def ranking(sides: Iterable[VariantTrials], rules: Rules) -> list[Ranked]:
+def ranking(sides: Iterable[VariantTrials], rules: Rules, pool: NoisePool | None = None) -> list[Ranked]:
     """Return the measured variants with the best first, or nothing if their costs cannot be compared.
 
     A variant whose lead a caveat could reverse, or whose loss is at fault, comes after the others. `rules.alpha` is
-    the chance that the best variant is wrongly ruled out.
+    the chance that the best variant is wrongly ruled out. With a `pool`, borrowed noise may rule a variant out too.
     """
     measured = [side for side in sides if side.measured]
     if not measured:
@@ -55,9 +56,17 @@ def ranking(sides: Iterable[VariantTrials], rules: Rules) -> list[Ranked]:
     ranked = [Ranked(variant=best.variant.name, ratio_to_best=1, could_be_best=True)]
     for position, side in enumerate([*others, *barred]):
         name = side.variant.name
-        could_be_best = position < len(others) and _could_beat(side, best, rules_of_one)
+        could_be_best = position < len(others) and could_beat(side, best, rules_of_one)
+        if could_be_best and pool:
+            could_be_best = not _is_slower_by_borrowed_noise(side, best, rules_of_one, pool)
         ranked.append(Ranked(variant=name, ratio_to_best=costs[name] / best_cost, could_be_best=could_be_best))
     return ranked
+
+
+def _is_slower_by_borrowed_noise(side: VariantTrials, best: VariantTrials, rules: Rules, pool: NoisePool) -> bool:
+    rules = replace(rules, noise=pool.noise_for(side.variant, best.variant))
+    comparison = compare_costs(side, best, rules)
+    return is_beyond_doubt(comparison, rules.alpha, rules.margin) and not could_beat(side, best, rules)
 
 
 def _are_comparable(sides: Sequence[VariantTrials], rule: CostRule) -> bool:
@@ -81,7 +90,15 @@ def _is_barred(candidate: VariantTrials, rival: VariantTrials, lead: float, rule
     return finding.kind != "ends_elsewhere" or rival.variant.name == candidate.variant.baseline
 
 
-def _could_beat(side: VariantTrials, best: VariantTrials, rules: Rules) -> bool:
+def could_be_misjudged(side: VariantTrials, best: VariantTrials, rules: Rules) -> bool:
+    """Return whether caveats could make up for all that the side is behind the best."""
+    behind_by = math.log(compare_costs(side, best, rules).ratio or 1)
+    doubts = [doubt for doubt in doubts_about(side, best) if doubt.could_be_better_by < ANY_AMOUNT]
+    return 0 < behind_by < sum(doubt.could_be_better_by for doubt in doubts)
+
+
+def could_beat(side: VariantTrials, best: VariantTrials, rules: Rules) -> bool:
+    """Return whether the trials leave open that the side is better, and no fault of its own rules it out."""
     comparison = compare_costs(side, best, rules)
     doubts = [doubt for doubt in doubts_about(side, best) if doubt.could_be_better_by < ANY_AMOUNT]
     if verdict_despite(doubts, comparison, rules.margin) == "slower":

@@ -1,5 +1,6 @@
 """A side is a variant with its trials. Comparisons, rankings and histories are made of sides."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +8,7 @@ from functools import cached_property
 from benchmarks.spec.variant import Variant
 from benchmarks.store.evidence import Evidence
 from benchmarks.store.records import Summary
-from benchmarks.verdicts.cost import is_measured
+from benchmarks.verdicts.cost import cost_rule, is_measured
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,12 @@ class VariantTrials:
     @cached_property
     def measured(self) -> list[Summary]:
         return [trial for trial in self.trials if is_measured(self.variant, trial)]
+
+    @cached_property
+    def log_costs(self) -> list[float]:
+        """The logarithms of the measured trials' costs. They show its noise, and may not be held against another's."""
+        rule = cost_rule(self.variant, self.measured)
+        return [math.log(rule.cost(trial)) for trial in self.measured if rule.has_cost(trial)]
 
     @property
     def every_try(self) -> list[Summary]:

@@ -15,7 +15,7 @@ from benchmarks.planning.request import Request
 from benchmarks.runs.start import new_record
 from benchmarks.spec.layers import Layer
 from benchmarks.store.formats import decode, encode
-from benchmarks.store.records import Experiment, Summary
+from benchmarks.store.records import Summary
 from benchmarks.verdicts.compare import VariantTrials
 
 TIMED_STEPS = 18
@@ -29,7 +29,7 @@ def plan_of(**recipe):
 
 def record_of(design=None, **recipe):
     plan = plan_of(**recipe)
-    plan, experiment = design(plan) if design else (plan, Experiment(kind="sequential") if plan.sequential else None)
+    plan, experiment = design(plan) if design else (plan, None)
     return new_record(plan, "simulated", None, experiment)
 
 
