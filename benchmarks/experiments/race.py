@@ -6,11 +6,12 @@ Unfinished runs are resumed by these rules, so other rules need another kind of 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import quantiles
 
 from benchmarks.experiments.best_point import loss_objection
 from benchmarks.experiments.rounds import Rounds
 from benchmarks.spec.variant import Variant
-from benchmarks.verdicts.borrowing import FEWEST_DEGREES_OF_FREEDOM, NoisePool
+from benchmarks.verdicts.borrowing import FEWEST_DEGREES_OF_FREEDOM, NoisePool, survives_a_noisier_side
 from benchmarks.verdicts.compare import Rules, VariantTrials, compare_costs
 from benchmarks.verdicts.cost import cost_rule
 from benchmarks.verdicts.intervals import t_quantile
@@ -119,17 +120,27 @@ class Race:
         self.screened_out = waiting
 
     def _not_screened_out(self, names: Sequence[str]) -> list[str]:
-        """Where trials are known to straggle, a single slow one says nothing."""
+        """A single slow trial says nothing if it stands apart from the field, or if trials are known to straggle."""
         leader = self.leader
         pool = self._rounds.noise_pool()
         if leader is None:
             return list(names)
+        apart = self._apart_from_the_field(leader)
         kept = []
         for name in names:
             is_far_behind = self._is_far_behind(self._side(name), self._side(leader.name), pool)
-            if not is_far_behind or pool.has_stragglers(self._entrants[name]):
+            if not is_far_behind or name in apart or pool.has_stragglers(self._entrants[name]):
                 kept.append(name)
         return kept
+
+    def _apart_from_the_field(self, leader: Variant) -> set[str]:
+        """Return those whose first trial is an outlier among all first trials, by Tukey's fence."""
+        firsts = [trial for name in self._entrants for trial in self._side(name).measured if trial.round == 1]
+        if len(firsts) < _FEWEST_THAT_SHOW_THE_NOISE:
+            return set()
+        rule = cost_rule(leader, firsts)
+        lower, _, upper = quantiles(map(rule.cost, firsts), method="inclusive")
+        return {trial.variant for trial in firsts if rule.cost(trial) > upper + 1.5 * (upper - lower)}
 
     def _is_far_behind(self, side: VariantTrials, best: VariantTrials, pool: NoisePool) -> bool:
         """Return whether its best trial is behind the leader's worst, even if it is far noisier than the others."""
@@ -156,7 +167,7 @@ class Race:
             side = self._side(name)
             if self._is_beaten(side, best, pool):
                 self._beaten.add(name)
-            elif self._lowest_ratio(side, best, pool, self._rules.alpha) < 1 - self._rules.margin:
+            elif self._could_be_much_better(side, best, pool):
                 self._running.append(name)
 
     def _is_beaten(self, side: VariantTrials, best: VariantTrials, pool: NoisePool) -> bool:
@@ -165,18 +176,30 @@ class Race:
             return True
         if (compare_costs(side, best, self._rules).ratio or 0) < 1 and not could_beat(side, best, self._rules):
             return True  # It measures better, and a caveat holds it back.
-        alpha = self._rules.alpha / (len(self._entrants) - 1)
-        return self._is_far_behind(side, best, pool) or self._lowest_ratio(side, best, pool, alpha) > 1
+        if self._is_far_behind(side, best, pool):
+            return True
+        rules = replace(self._rules, alpha=self._rules.alpha / (len(self._entrants) - 1))
+        borrowing = self._by_borrowed_noise(side, best, pool, rules)
+        if borrowing and _lowest_ratio(borrowing) > 1 and survives_a_noisier_side(borrowing, rules.alpha, 0.9):
+            return True
+        return _lowest_ratio(compare_costs(side, best, rules)) > 1
 
-    def _lowest_ratio(self, side: VariantTrials, best: VariantTrials, pool: NoisePool, alpha: float) -> float:
-        """Return the lower end of the interval of its cost over the leader's, or 0 if there is no interval."""
-        rules = replace(self._rules, alpha=alpha, noise=pool.noise_for(side.variant, best.variant))
-        comparison = compare_costs(side, best, rules)
+    def _could_be_much_better(self, side: VariantTrials, best: VariantTrials, pool: NoisePool) -> bool:
+        comparison = self._by_borrowed_noise(side, best, pool, self._rules) or compare_costs(side, best, self._rules)
+        return _lowest_ratio(comparison) < 1 - self._rules.margin
+
+    def _by_borrowed_noise(
+        self, side: VariantTrials, best: VariantTrials, pool: NoisePool, rules: Rules
+    ) -> Comparison | None:
+        """Return their comparison by borrowed noise, if there is any, and if both sides agree with it."""
+        noise = pool.noise_for(side.variant, best.variant)
+        if noise is None:
+            return None
+        comparison = compare_costs(side, best, replace(rules, noise=noise))
         if comparison.ci95[0] is None:
-            comparison = compare_costs(side, best, replace(rules, noise=None))
-        if comparison.borrowed_noise:
-            self.borrowed.append(comparison.borrowed_noise)
-        return comparison.ci95[0] or 0
+            return None
+        self.borrowed.append(noise)
+        return comparison
 
     def _could_be_best(self, side: VariantTrials, best: VariantTrials) -> bool:
         name = side.variant.name
@@ -199,6 +222,10 @@ class Race:
         side = self._rounds.side(self._entrants[name], range(1, self._last_round + 1))
         outlying_rounds = {outlier.trial.round for outlier in outliers(side)}
         return VariantTrials(side.variant, [trial for trial in side.trials if trial.round not in outlying_rounds])
+
+
+def _lowest_ratio(comparison: Comparison) -> float:
+    return comparison.ci95[0] or 0
 
 
 def _in_rounds_of(side: VariantTrials, other: VariantTrials) -> VariantTrials:

@@ -42,7 +42,8 @@ def read_screen(sides: Sequence[VariantTrials], full: VariantTrials, rules: Rule
         scatter = scatter_of_single_trials(list(logs.values()))
         # Most parts do nothing, so their median is a steadier figure for the full set than its own one trial.
         middle = median(logs.values())
-        if level is not None and abs(level - middle) < _AGREEMENT_IN_SIGMAS * min(scatter.noise, rules.margin):
+        agreement = min(_AGREEMENT_IN_SIGMAS * scatter.noise, _HIGHEST_THRESHOLD_IN_MARGINS * rules.margin)
+        if level is not None and abs(level - middle) < agreement:
             level = middle
     threshold = max(_THRESHOLD_IN_SIGMAS * scatter.noise, _LOWEST_THRESHOLD_IN_MARGINS * rules.margin)
     threshold = min(threshold, _HIGHEST_THRESHOLD_IN_MARGINS * rules.margin)

@@ -56,7 +56,10 @@ class NoisePool:
     def _noise_of(self, kind: str, but: set[str]) -> BorrowedNoise:
         lenders = self._lenders(kind)
         of_variants = [scatter for name, scatter in lenders.by_variant.items() if name not in but]
-        today = Scatter.pooled([*of_variants, lenders.screen])
+        today = Scatter.pooled(of_variants)
+        # A screen in which many parts had an effect shows more than the noise.
+        if today.degrees_of_freedom < FEWEST_DEGREES_OF_FREEDOM or not lenders.screen.exceeds(today):
+            today = Scatter.pooled([today, lenders.screen])
         history = Scatter.at(lenders.past.noise, lenders.past.degrees_of_freedom)
         if today.exceeds(history):  # The machines are not what they were.
             history = Scatter()
@@ -93,6 +96,14 @@ def is_beyond_doubt(comparison: Comparison, alpha: float, margin: float) -> bool
         return True
     if low <= 1 + margin and high >= 1 - margin:
         return False
+    return survives_a_noisier_side(comparison, alpha, certainty=0.975)
+
+
+def survives_a_noisier_side(comparison: Comparison, alpha: float, certainty: float) -> bool:
+    """Return whether chance could not give the difference, even if one side were much noisier than it seems."""
+    low, high = comparison.ci95
+    borrowed = comparison.borrowed_noise
+    assert low and high and borrowed and comparison.ratio
     standard_error = math.log(high / low) / 2 / t_quantile(borrowed.degrees_of_freedom, 1 - alpha / 2)
     error_if_noisier = standard_error * math.sqrt((TIMES_NOISIER**2 + 1) / 2)
-    return abs(math.log(comparison.ratio)) > t_quantile(borrowed.degrees_of_freedom, 0.975) * error_if_noisier
+    return abs(math.log(comparison.ratio)) > t_quantile(borrowed.degrees_of_freedom, certainty) * error_if_noisier
