@@ -12,7 +12,7 @@ from benchmarks.experiments.best_point import loss_objection
 from benchmarks.experiments.rounds import Rounds
 from benchmarks.spec.variant import Variant
 from benchmarks.verdicts.borrowing import FEWEST_DEGREES_OF_FREEDOM, NoisePool, survives_a_noisier_side
-from benchmarks.verdicts.compare import Rules, VariantTrials, compare_costs
+from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare_costs
 from benchmarks.verdicts.cost import cost_rule
 from benchmarks.verdicts.intervals import t_quantile
 from benchmarks.verdicts.noise import TIMES_NOISIER, BorrowedNoise
