@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchmarks.checks.static import Finding
@@ -14,6 +15,7 @@ from benchmarks.spec.variant import Variant
 from benchmarks.trainers.base import TrialContext
 from benchmarks.trainers.registry import trainer_of
 from xla_flags.compilers import InstallError, Libtpu, NotCheckedError, compile_environment, find_libtpu
+from xla_flags.compilers.hlo import CompileFlags
 from xla_flags.compilers.pythons import Python, find_python
 
 TIME_LIMIT_S = 1800
@@ -39,19 +41,42 @@ def compile_model(
 ) -> Compiled:
     """Compile the variant's model, and return its memory or why it did not compile.
 
-    `python` must have the trainer installed. By default it is the recipe's Python if this machine has that, and
-    otherwise the one that runs slicebench.
+    `python` must have the trainer installed. `python_for` gives the default.
     """
-    of_the_recipe = variant.settings.python
-    if not python and of_the_recipe and shutil.which(of_the_recipe):
-        python = of_the_recipe
     try:
-        return _compile(variant, secrets, libtpu, find_python(python or None), time_limit_s)
+        return _compile(variant, secrets, libtpu, python_for(variant, python), time_limit_s)
     except (NotCheckedError, OSError) as error:
         finding = Finding(severity="error", message=f"The model was not compiled: {error}")
         if isinstance(error, InstallError):
             return Compiled(finding=finding, unchecked=Unchecked("the model's compile", str(error), finding))
         return Compiled(finding=finding)
+
+
+def python_for(variant: Variant, choice: str | None = None) -> Python:
+    """Return the chosen Python, else the recipe's if this machine has that, else the one that runs slicebench."""
+    of_the_recipe = variant.settings.python
+    if not choice and of_the_recipe and shutil.which(of_the_recipe):
+        choice = of_the_recipe
+    return find_python(choice or None)
+
+
+def compile_flags(variant: Variant) -> CompileFlags:
+    """Return the flags of the process that compiles. On the CPU, that one process has all the devices."""
+    flags = [flag for flag in variant.flags.flags if flag.role in ("trainer", "proxy")]
+    for_libtpu = [flag.text for flag in flags if flag.channel != "XLA_FLAGS"]
+    for_xla = [flag.text for flag in flags if flag.channel == "XLA_FLAGS"]
+    if variant.accelerator.platform != "tpu":
+        for_xla.append(f"--xla_force_host_platform_device_count={variant.devices}")
+    return CompileFlags(tuple(for_libtpu), tuple(for_xla))
+
+
+def compile_program_of(variant: Variant, scratch: str, secrets: Secrets) -> tuple[Sequence[str], dict[str, str]]:
+    """Return the arguments for Python, and the variables, with which the trainer compiles its step."""
+    params = {key: filled_in(value, scratch, secrets) for key, value in variant.settings.params.items()}
+    context = TrialContext("compile", scratch, local=True, params=params)
+    program = trainer_of(variant).compile_program(variant, context)
+    variables = {name: value for name, value in program.env.items() if isinstance(value, str)}
+    return program.argv[1:], variables
 
 
 def _compile(variant: Variant, secrets: Secrets, choice: str | None, python: Python, time_limit_s: float) -> Compiled:
@@ -82,20 +107,13 @@ def _compile(variant: Variant, secrets: Secrets, choice: str | None, python: Pyt
 def _run_compiler(
     variant: Variant, secrets: Secrets, libtpu: Libtpu | None, python: Python, time_limit_s: float
 ) -> subprocess.CompletedProcess[str]:
-    flags = [flag for flag in variant.flags.flags if flag.role in ("trainer", "proxy")]
-    for_libtpu = [flag.text for flag in flags if flag.channel != "XLA_FLAGS"]
-    for_xla = [flag.text for flag in flags if flag.channel == "XLA_FLAGS"]
-    if libtpu is None:
-        for_xla.append(f"--xla_force_host_platform_device_count={variant.devices}")
-    with compile_environment(libtpu, for_libtpu, for_xla) as environment:
+    flags = compile_flags(variant)
+    with compile_environment(libtpu, flags.libtpu, flags.xla) as environment:
         scratch = environment["TPU_LOG_DIR"]
-        params = {key: filled_in(value, scratch, secrets) for key, value in variant.settings.params.items()}
-        context = TrialContext("compile", scratch, local=True, params=params)
-        program = trainer_of(variant).compile_program(variant, context)
-        program_env = {name: value for name, value in program.env.items() if isinstance(value, str)}
+        arguments, variables = compile_program_of(variant, scratch, secrets)
         return subprocess.run(
-            [python.executable, *program.argv[1:]],
-            env=environment | program_env,
+            [python.executable, *arguments],
+            env=environment | variables,
             cwd=scratch,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

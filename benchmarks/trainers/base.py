@@ -184,12 +184,23 @@ class Trainer(ABC):
         """Check the params' names and values, or return None if they are not known. Every dry run calls this too."""
         return None
 
+    def compiles_without_chips(self, variant: Variant) -> bool:
+        """Return whether `compile_program` is for the variant's accelerator, whatever this machine has installed."""
+        has_program = type(self).compile_program is not Trainer.compile_program
+        accelerator = variant.accelerator
+        is_known_tpu = accelerator.platform == "tpu" and accelerator.chip is not None
+        return has_program and (accelerator.platform == "cpu" or is_known_tpu)
+
     def why_not_compilable(self, variant: Variant, python: Python) -> str | None:
         """Say why `check --compile` cannot compile the variant's model with this Python, or return None if it can."""
         return f"--compile does not know how to compile the model of `trainer: {self.name}`."
 
     def compile_program(self, variant: Variant, context: TrialContext) -> Program:
-        """Return a program that compiles the training step with no chips, and prints XLA's memory analysis."""
+        """Return a program that compiles the training step with no chips, and prints XLA's memory analysis.
+
+        Its argv is a Python and then a script, `-m` or `-c`. The step is the first thing that it gives to
+        `Lowered.compile`.
+        """
         raise NotImplementedError
 
     # Measuring.

@@ -72,10 +72,9 @@ class Builtin(Trainer):
         return mesh
 
     def why_not_compilable(self, variant: Variant, python: Python) -> str | None:
-        accelerator = variant.accelerator
-        if accelerator.platform == "cpu" or (accelerator.platform == "tpu" and accelerator.chip):
+        if self.compiles_without_chips(variant):
             return None
-        return f"{self.name} cannot be compiled for {accelerator.name} without its chips."
+        return f"{self.name} cannot be compiled for {variant.accelerator.name} without its chips."
 
     def compile_program(self, variant: Variant, context: TrialContext) -> Program:
         accelerator = variant.accelerator

@@ -86,12 +86,12 @@ def _ask(
     request = {"folder": str(folder), "variables": variables, "target": target, "alarm_s": math.ceil(time_limit_s) + 1}
     status = _exchange(probe, json.dumps(request), time_limit_s)
     if status is None:
-        last_line = _text(scratch / "output").strip().rpartition("\n")[2]
+        last_line = text_of(scratch / "output").strip().rpartition("\n")[2]
         raise NotCheckedError(f"The process that runs JAX ended early: {last_line or 'it printed nothing'}")
     if -status in _SIGNALS_FROM_OUTSIDE:
         raise NotCheckedError(f"The compiler was ended by {signal.Signals(-status).name}. Is memory short?")
-    output = _text(folder / "output") + _text(folder / "tpu_driver.WARNING")
-    return Reply((folder / "passed").exists(), output, _text(folder / "error"), status)
+    output = text_of(folder / "output") + text_of(folder / "tpu_driver.WARNING")
+    return Reply((folder / "passed").exists(), output, text_of(folder / "error"), status)
 
 
 def _exchange(probe: subprocess.Popen[bytes], request: str, time_limit_s: float) -> int | None:
@@ -116,5 +116,5 @@ def _exchange(probe: subprocess.Popen[bytes], request: str, time_limit_s: float)
                 return int(status[1])
 
 
-def _text(file: Path) -> str:
+def text_of(file: Path) -> str:
     return file.read_text(encoding="utf-8", errors="replace") if file.exists() else ""

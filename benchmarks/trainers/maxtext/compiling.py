@@ -24,13 +24,10 @@ _WITHOUT_SERVERS = {
 
 
 def why_not_compilable(variant: Variant, python: Python) -> str | None:
-    accelerator = variant.accelerator
-    if accelerator.platform != "tpu" or not accelerator.chip:
-        return f"maxtext cannot be compiled for {accelerator.name} without its chips."
     if variant.settings.source:
-        return "--compile uses an installed MaxText, not `source`. Install it, and --set source=null."
+        return "A compile with no chips uses an installed MaxText, not `source`. Install it, and --set source=null."
     if python.package("maxtext") is None:
-        return f"{python.executable} has no MaxText. Give a Python that has it with --python."
+        return f"{python.executable} has no MaxText. Name one that has it with `python`, or with check's --python."
     return None
 
 
@@ -41,9 +38,15 @@ def compile_program(variant: Variant, context: TrialContext) -> Program:
     params = {"run_name": context.run_name, "base_output_directory": None, "steps": settings.steps, **context.params}
     params |= _WITHOUT_SERVERS
     params["base_output_directory"] = context.output_dir
-    params["compile_topology"] = f"{accelerator.generation}-{accelerator.counted_size}"
-    params["compile_topology_num_slices"] = settings.slices
     module = f"{options.module.rpartition('.')[0]}.train_compile"
     # The compile runs in a scratch folder, where a relative path would find nothing.
     config = str(Path(options.base_config).absolute()) if options.base_config else options.config_path
-    return Program((context.python(settings), "-m", module, config, *arguments(params)))
+    entry: tuple[str, ...]
+    if accelerator.platform == "cpu":
+        params["skip_jax_distributed_system"] = True  # One process stands for all the hosts.
+        entry = ("-c", Path(__file__).with_name("compile_on_cpu.py").read_text(), module)
+    else:
+        params["compile_topology"] = f"{accelerator.generation}-{accelerator.counted_size}"
+        params["compile_topology_num_slices"] = settings.slices
+        entry = ("-m", module)
+    return Program((context.python(settings), *entry, config, *arguments(params)))

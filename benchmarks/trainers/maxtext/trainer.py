@@ -163,6 +163,8 @@ class MaxText(Trainer):
         return check_params(variant.settings)
 
     def why_not_compilable(self, variant: Variant, python: Python) -> str | None:
+        if not self.compiles_without_chips(variant):
+            return f"maxtext cannot be compiled for {variant.accelerator.name} without its chips."
         return compiling.why_not_compilable(variant, python)
 
     def compile_program(self, variant: Variant, context: TrialContext) -> Program:

@@ -3,10 +3,12 @@
 Tests install this file as the package `jax`. The libtpu.so that it loads is a text file that holds a version.
 """
 
+import contextlib
 import json
 import math
 import os
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +16,7 @@ FUSION = "xla_tpu_enable_async_collective_fusion"
 FUSE_ALL_GATHER = f"{FUSION}_fuse_all_gather"
 ASYNC_ALL_GATHER = "xla_enable_async_all_gather"
 VMEM_LIMIT = "xla_tpu_scoped_vmem_limit_kib"
+RNG = "xla_tpu_spmd_rng_bit_generator_unsafe"
 DEPRECATED = "xla_sc_enable_instruction_fusion"
 LIBTPU_FLAGS = {
     FUSION,
@@ -22,11 +25,13 @@ LIBTPU_FLAGS = {
     "xla_tpu_overlap_compute_collective_tc",
     ASYNC_ALL_GATHER,
     VMEM_LIMIT,
+    RNG,
     DEPRECATED,
     "flagfile",
     "version",
 }
 XLA_FLAGS = {"xla_disable_hlo_passes", "xla_dump_hlo_as_text", "xla_dump_to"}
+FLAGS_THAT_CHANGE_HLO = (VMEM_LIMIT, ASYNC_ALL_GATHER)
 GENERATIONS_WITHOUT_FUSION = ("v5p", "v6e")
 LAST_VERSION_WITH_FUSION = [0, 0, 42, 1]
 
@@ -94,8 +99,8 @@ def get_topology_desc(topology, platform, **options):
         "argv": sys.orig_argv,
         "variables": dict(os.environ),
     }
-    with Path(os.environ["SCRIPTED_LOGS"], "compiler").open("a") as log:
-        print(json.dumps(request), file=log)
+    with Path(os.environ["SCRIPTED_LOGS"], "compiler").open("ab", buffering=0) as log:
+        log.write(f"{json.dumps(request)}\n".encode())  # One write keeps apart the lines of compiles that run at once.
 
     library = Path(os.environ["TPU_LIBRARY_PATH"])
     fields = library.read_text().split("\0")
@@ -106,7 +111,11 @@ def get_topology_desc(topology, platform, **options):
     _loaded.flags = _flags_in("LIBTPU_INIT_ARGS")
     _parse(_loaded.flags)
     chips = math.prod(int(side) for side in shape.split("x")) * options.get("num_slices", 1)
-    return SimpleNamespace(devices=[SimpleNamespace(platform=platform)] * chips)
+    return SimpleNamespace(devices=[_device(platform, number) for number in range(chips)])
+
+
+def _device(platform, number):
+    return SimpleNamespace(platform=platform, id=number, client=None)
 
 
 def _parse(flags):
@@ -144,10 +153,64 @@ def compile_program(weights=0):
     return SimpleNamespace(memory_analysis=CompiledMemoryStats)
 
 
+class Module:
+    """A lowered program. Its bytecode is its number of weights."""
+
+    def __init__(self, weights):
+        self.weights = int(weights)
+        self.operation = self
+        self.attributes = {"sym_name": SimpleNamespace(value="jit_train_step")}
+
+    def write_bytecode(self, file):
+        file.write(str(self.weights).encode())
+
+
+class CompileOptions:
+    def __init__(self, serialized=b""):
+        self.executable_build_options = SimpleNamespace(debug_options=SimpleNamespace())
+
+    def SerializeAsString(self):
+        return b""
+
+
+class Lowered:
+    def __init__(self, weights=0):
+        self._module = Module(weights)
+
+    def compile(self):
+        return compiler.backend_compile_and_load(None, self._module, [_device("tpu", 0)], CompileOptions(), ())
+
+
+def _compile_and_load(backend, module, devices, options, host_callbacks):
+    if "xla_dump_hlo_module_re" not in _flags_in("XLA_FLAGS"):
+        return compile_program(module.weights)
+    needed_flag = os.environ.get("SCRIPTED_HANG_WITHOUT")
+    if needed_flag and needed_flag not in _loaded.flags:
+        time.sleep(600)
+    compile_program(module.weights)
+    _dump_hlo(Path(_flags_in("XLA_FLAGS")["xla_dump_to"]))
+    time.sleep(600)  # Code generation takes minutes.
+    return None
+
+
+def _dump_hlo(folder):
+    """Writes libtpu's three files. Its after_optimizations.txt takes more than one form for the same program."""
+    program = [_loaded.flags.get(name) for name in FLAGS_THAT_CHANGE_HLO]
+    if os.environ.get("SCRIPTED_UNSTABLE_HLO"):
+        program.append(os.getpid())
+    texts = {
+        "after_optimizations_before_buffer_assignment.txt": program,
+        "after_optimizations.txt": [*program, os.getpid()],
+        "after_optimizations-memory-usage-report.txt": "",
+    }
+    folder.mkdir()
+    for name, text in texts.items():
+        (folder / f"module_0001.jit_train_step.{name}").write_text(f"HloModule step\n\nENTRY main {{\n  {text}\n}}\n")
+
+
 def jit(function, **options):
     def lower(state, *others):
-        weights = sum(math.prod(array.shape) for array in getattr(state, "weights", {}).values())
-        return SimpleNamespace(compile=lambda: compile_program(weights))
+        return Lowered(sum(math.prod(array.shape) for array in getattr(state, "weights", {}).values()))
 
     return SimpleNamespace(lower=lower)
 
@@ -167,12 +230,23 @@ def _nothing(*args, **options):
 # The probe and the builtin trainer import these names, and do nothing with their results that matters here.
 Array = object
 numpy = SimpleNamespace(bfloat16="bfloat16")
+compiler = SimpleNamespace(backend_compile_and_load=_compile_and_load)
+topologies = SimpleNamespace(get_topology_desc=get_topology_desc)
 if __name__ == "jax":  # A test that imports this file for its messages keeps the real JAX.
     sys.modules["jax.numpy"] = numpy
     sys.modules["jax.sharding"] = SimpleNamespace(
         Mesh=_mesh, NamedSharding=_nothing, PartitionSpec=_nothing, Sharding=object
     )
     sys.modules["jax.experimental"] = SimpleNamespace(
-        topologies=SimpleNamespace(get_topology_desc=get_topology_desc),
+        topologies=topologies,
         mesh_utils=SimpleNamespace(create_device_mesh=_nothing, create_hybrid_device_mesh=_nothing),
+    )
+    sys.modules["jax.experimental.topologies"] = topologies
+    sys.modules["jax.stages"] = SimpleNamespace(Lowered=Lowered)
+    sys.modules["jax._src.compiler"] = compiler
+    sys.modules["jax._src.lib"] = SimpleNamespace(
+        xla_client=SimpleNamespace(DeviceList=tuple, CompileOptions=SimpleNamespace(ParseFromString=CompileOptions))
+    )
+    sys.modules["jax._src.interpreters.mlir"] = SimpleNamespace(
+        make_ir_context=contextlib.nullcontext, ir=SimpleNamespace(Module=SimpleNamespace(parse=Module))
     )

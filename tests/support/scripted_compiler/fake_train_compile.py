@@ -6,8 +6,8 @@ import jax
 
 params = dict(argument.split("=", 1) for argument in sys.argv[2:])
 generation, _, count = params["compile_topology"].partition("-")
-jax.get_topology_desc(f"{generation}:{count}", "tpu")
+jax.topologies.get_topology_desc(f"{generation}:{count}", "tpu")
 if params.get("remat_policy") == "nope":
     raise ValueError("The remat policy nope is not known")
-compiled = jax.compile_program()
+compiled = jax.Lowered().compile()
 print(f"Memory analysis: {compiled.memory_analysis()}")
