@@ -1,7 +1,7 @@
 """This is the interface between the loop and whatever runs workloads. tests/runner/contract.py holds its tests."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from runner.events import Event, StoredCursor
 from runner.workload import Method, Workload
@@ -49,3 +49,11 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Stop following. Workloads that are not durable end, and leave no process behind."""
+
+
+@runtime_checkable
+class RunsTurns(Protocol):
+    """A back end on which several trials can take turns in one workload. See runner/turns."""
+
+    def note_finished_turns(self, workload: Workload, uid: str, count: int) -> None:
+        """Have later attempts leave out the first `count` turns. Raises WorkloadError if that is refused."""

@@ -143,4 +143,5 @@ class Outage:
     reason: str | None
 
 
-Event = Waiting | Finishing | Started | Output | Gap | Unreadable | Exited | Interrupted | Ended | Bookmark | Outage
+WorkloadEvent = Waiting | Finishing | Started | Output | Gap | Unreadable | Exited | Interrupted | Ended | Bookmark
+Event = WorkloadEvent | Outage

@@ -73,6 +73,8 @@ class Workload:
     """The trainer runs in a copy of it."""
     containers_per_host: int = 1
     """Each host runs this many trainers. Under Pathways it is 1."""
+    turns: int = 0
+    """If this is not 0, the trainer's program runs so many workloads one after another. See runner/turns."""
 
     @property
     def chips(self) -> int:

@@ -9,8 +9,10 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 from benchmarks.errors import InputError
+from benchmarks.loop.allocation import Allocation, trials_of
 from benchmarks.loop.budget import OVER_BUDGET, Budget, was_stopped_by_budget
 from benchmarks.loop.conclusion import stored_conclusion
 from benchmarks.loop.images import ImageWatch
@@ -23,17 +25,21 @@ from benchmarks.measure.goodput import last_heard
 from benchmarks.measure.old_summaries import by_one_rule, finished_trials
 from benchmarks.measure.outcomes import Key, begun_trials, with_earlier_tries
 from benchmarks.planning.deadlines import Deadlines, deadlines_of
+from benchmarks.planning.sharing import Sharing
 from benchmarks.planning.trials import Trial, workload_for
 from benchmarks.spec.secrets import Secrets
 from benchmarks.store.lease import Lease
-from benchmarks.store.records import Cause, Decision
+from benchmarks.store.records import Cause, Decision, Intent, Mark
 from benchmarks.store.runs import StoredRun
-from runner.backend import Backend
+from runner.backend import Backend, RunsTurns
 from runner.errors import Unreachable, WorkloadError
-from runner.events import Ended, Event, Outage, Started, Unreadable
+from runner.events import Ended, Event, Outage, Started, Unreadable, WorkloadEvent
+from runner.turns.splitting import TurnBegan, TurnEnded
+from runner.workload import Workload
 
 _TICK_S = 0.2
 _CANCELLED = Cause(kind="cancelled", message="The run was cancelled.")
+_TURN_LOST = Cause(kind="lost", message="Its shared JobSet ended while no client was following it.")
 
 
 class Driver:
@@ -56,6 +62,12 @@ class Driver:
         self.outcomes = finished_trials(run, self._begun, strategy.remeasures)
         self._live: dict[str, Watchdog] = {}
         """The trials that are being followed, by the names of their workloads."""
+        self._waiting: deque[Trial] = deque()
+        """The trials of the current batch that have no workload yet."""
+        self._sharing = Sharing(run.record, secrets)
+        self._allocations: dict[str, Allocation] = {}
+        """Those of the live workloads that are shared, by their names."""
+        self._may_note_turns = True
         self._submitter = Submitter(run, backend, secrets)
         self._images = ImageWatch(progress)
         self._cancelled = run.is_cancelled()
@@ -96,11 +108,11 @@ class Driver:
             return []
         wanted = self.strategy.next_trials(self.outcomes)
         trials = {_key_of(trial): self._begun.get(_key_of(trial), trial) for trial in wanted}
-        if self.strategy.gives_up:
-            # A trial that was sent before its variant proved hopeless holds chips, and must be followed to its end.
-            for trial in without_outcome(self._begun.values(), self.outcomes):
-                if self._may_have_been_sent(trial):
-                    trials.setdefault(_key_of(trial), trial)
+        # A trial that was sent before its variant proved hopeless holds chips, and must be followed to its end. So
+        # must one whose turn has come in a shared JobSet.
+        for trial in without_outcome(self._begun.values(), self.outcomes):
+            if (self.strategy.gives_up and self._may_have_been_sent(trial)) or self._submitter.shared_intent(trial):
+                trials.setdefault(_key_of(trial), trial)
         return list(trials.values())
 
     def send_all(self) -> None:
@@ -127,7 +139,7 @@ class Driver:
     def _take_over(self, key: Key) -> None:
         """Deal with a trial that an earlier client left without a summary."""
         trial = self._begun[key]
-        if self.backend.durable and self._submitter.uid(trial):
+        if self.backend.durable and self._submitter.uid(trial) and not self._submitter.shared_intent(trial):
             return  # Its workload is on the back end, and will be followed from where that client stopped.
         recorder = self._recorder(trial)
         tally = recorder.tally
@@ -166,22 +178,24 @@ class Driver:
     def _run_all(self, trials: Sequence[Trial]) -> None:
         """Run the trials to their ends, as many at once as the run's limits allow."""
         already_sent = []
-        waiting: deque[Trial] = deque()
+        waiting = self._waiting
         for trial in trials:
             # Submitting adopts a workload that exists, but it would also create one that was only intended.
             if self._may_have_been_sent(trial) and (not self._cancelled or self._submitter.find(trial)):
                 already_sent.append(trial)
             else:
                 waiting.append(trial)
-        self._start(already_sent)
+        self._adopt(already_sent)
         while waiting or self._live:
             if self._is_cancelled():
                 self._cancel(waiting)
             if self._has_new_failure:
                 self._has_new_failure = False
-                waiting = deque(self.strategy.still_wanted(waiting, self.outcomes))
+                still_wanted = self.strategy.still_wanted(waiting, self.outcomes)
+                waiting.clear()
+                waiting.extend(still_wanted)
             affordable = self._keep_to_budget(waiting)
-            self._start(self._take_those_that_fit(waiting, affordable))
+            self._start_groups(self._take_those_that_fit(waiting, affordable))
             if self._live:
                 self._take_events()
 
@@ -189,7 +203,10 @@ class Driver:
         """Return how many of the waiting trials may start. If the budget is spent, end the run."""
         live = [watchdog.recorder for watchdog in self._live.values()]
         now = self.backend.now()
-        affordable = self._budget.affordable(waiting, live, now)
+        # Trials that wait for their turns have been sent already, so they are paid for first.
+        promised = [trial for allocation in self._allocations.values() for trial in allocation.later_trials]
+        affordable = self._budget.affordable([*promised, *waiting] if promised else waiting, live, now)
+        affordable = max(affordable - len(promised), 0)
         is_stuck = bool(waiting) and not affordable and not live
         if not (is_stuck or self._budget.is_about_to_be_passed(live, now)):
             return affordable
@@ -199,18 +216,23 @@ class Driver:
             watchdog.stop("cancelled", OVER_BUDGET)
         return 0
 
-    def _take_those_that_fit(self, waiting: deque[Trial], affordable: int) -> list[Trial]:
-        """Remove and return as many trials from the front of `waiting` as the run's limits allow now."""
+    def _take_those_that_fit(self, waiting: deque[Trial], affordable: int) -> list[list[Trial]]:
+        """Take as many workloads from the front of `waiting` as the run's limits allow now, each as its trials."""
         most_trials = self._most_trials_at_once()
         most_chips = self.run.record.max_chips or math.inf
         chips = sum(watchdog.recorder.workload.chips for watchdog in self._live.values())
-        taken: list[Trial] = []
-        while len(taken) < affordable and len(self._live) + len(taken) < most_trials:
+        taken: list[list[Trial]] = []
+        while affordable and len(self._live) + len(taken) < most_trials:
             chips += waiting[0].variant.chips
             # A trial that is over the limit by itself runs alone. Otherwise it would wait for ever.
             if chips > most_chips and (self._live or taken):
                 break
-            taken.append(waiting.popleft())
+            group = [waiting.popleft()]
+            if self.run.record.share_allocation and isinstance(self.backend, RunsTurns):
+                group = self._sharing.with_companions(group[0], list(islice(waiting, affordable - 1)))
+                self._stop_waiting(group[1:])
+            affordable -= len(group)
+            taken.append(group)
         return taken
 
     def _most_trials_at_once(self) -> float:
@@ -221,6 +243,29 @@ class Driver:
             return record.max_parallel
         return math.inf if record.max_chips else 1
 
+    def _stop_waiting(self, trials: Sequence[Trial]) -> None:
+        keys = {_key_of(trial) for trial in trials}
+        others = [trial for trial in self._waiting if _key_of(trial) not in keys]
+        self._waiting.clear()
+        self._waiting.extend(others)
+
+    def _adopt(self, trials: Sequence[Trial]) -> None:
+        """Follow the workloads that an earlier client has sent, or had set out to send."""
+        intents = {trial.id: self._submitter.shared_intent(trial) for trial in trials}
+        self._start([trial for trial in trials if not intents[trial.id]])
+        # A client that died between two turns has left intents of both. The earlier turn is the live one.
+        for intent in sorted(filter(None, intents.values()), key=lambda intent: intent.turn):
+            if intent.workload not in self._allocations:
+                allocation = Allocation(self._sharing, trials_of(intent, self._variants), intent.workload, intent.turn)
+                self._stop_waiting(allocation.later_trials)
+                self._start_shared(allocation)
+
+    def _start_groups(self, groups: Sequence[Sequence[Trial]]) -> None:
+        self._start([group[0] for group in groups if len(group) == 1])
+        for group in groups:
+            if len(group) > 1:
+                self._start_shared(Allocation(self._sharing, group, self._sharing.name_of(group)))
+
     def _start(self, trials: Sequence[Trial]) -> None:
         """Submit the trials that have not been submitted, and follow all of them."""
         for trial, uid in zip(trials, self._submit(trials), strict=True):
@@ -228,19 +273,41 @@ class Driver:
                 self._record_refusal(trial, uid)
                 continue
             recorder = self._recorder(trial)
-            self._live[recorder.workload.name] = Watchdog(recorder, self.backend, self._progress, self.backend.now)
+            self._watch(recorder)
             self.backend.follow(recorder.workload, uid, recorder.tally.cursor)
             if recorder.tally.ended:
                 self._finish(recorder)
 
+    def _start_shared(self, allocation: Allocation) -> None:
+        """Submit the JobSet if that has not been done, and follow it from its live trial on."""
+        self._lease.check()
+        self._store_new_variants(allocation.trials)
+        self._begun[_key_of(allocation.trial)] = allocation.trial
+        uid = self._submitter.submit_shared(allocation)
+        if isinstance(uid, WorkloadError):
+            self._record_refusal(allocation.trial, uid)
+            self._take_back(allocation)
+            return
+        allocation.uid = uid
+        self._allocations[allocation.name] = allocation
+        recorder = self._open_turn(allocation)
+        self.backend.follow(allocation.workload, uid, allocation.go_on_from(recorder.tally.cursor))
+
+    def _watch(self, recorder: Recorder) -> None:
+        self._live[recorder.workload.name] = Watchdog(recorder, self.backend, self._progress, self.backend.now)
+
     def _submit(self, trials: Sequence[Trial], deadlines: Deadlines | None = None) -> list[str | WorkloadError]:
         self._lease.check()
+        self._store_new_variants(trials)
         for trial in trials:
             self._begun[_key_of(trial)] = trial
+        return self._submitter.submit(trials, deadlines or {})
+
+    def _store_new_variants(self, trials: Sequence[Trial]) -> None:
+        for trial in trials:
             if trial.variant.name not in self._variants:
                 self._variants[trial.variant.name] = trial.variant
                 self.run.add_variant(trial.variant)
-        return self._submitter.submit(trials, deadlines or {})
 
     def _take_events(self) -> None:
         """Record one batch of the back end's events, and then finish or check each live trial."""
@@ -265,7 +332,12 @@ class Driver:
                 self._progress.say(f"The cluster does not answer: {event.reason}")
             else:
                 self._progress.say("It answers again.")
-            return
+        elif event.workload in self._allocations:
+            self._take_shared_event(self._allocations[event.workload], event)
+        else:
+            self._take_trials_event(event)
+
+    def _take_trials_event(self, event: WorkloadEvent) -> None:
         watchdog = self._live.get(event.workload)
         if not watchdog:
             return
@@ -278,6 +350,61 @@ class Driver:
         elif not self.backend.durable:
             # Such a back end has no cursor to wait for, and one batch may be huge.
             recorder.flush_if_due()
+
+    def _take_shared_event(self, allocation: Allocation, event: WorkloadEvent) -> None:
+        for turn_event in allocation.events_of(event):
+            if isinstance(turn_event, TurnBegan):
+                mark = Mark(turn_event.at, turn_event.attempt, "turn", turn_event.allocation)
+                self._live[allocation.name].recorder.note(mark)
+            elif isinstance(turn_event, TurnEnded):
+                self._end_turn(allocation, turn_event)
+                if allocation.name not in self._allocations:
+                    return
+            else:
+                self._take_trials_event(turn_event)
+
+    def _end_turn(self, allocation: Allocation, end: TurnEnded) -> None:
+        """Store the live trial's outcome. Then go on to the next turn, or give the JobSet up."""
+        recorder = self._live[allocation.name].recorder
+        recorder.take(end.ended)
+        decision = recorder.tally.decision
+        # To stop a trial is to stop the JobSet. After a cancellation, its log may still hold finished turns.
+        if end.is_last or (decision and decision.state != "cancelled"):
+            self._finish(recorder)
+            del self._allocations[allocation.name]
+            self._take_back(allocation)
+            return
+        # The next intent comes first. Without it, a new client would take the JobSet for one that is over.
+        self._submitter.pass_on(allocation)
+        self._record_outcome(recorder)
+        recorder.stored.mark_released()
+        allocation.turn += 1
+        following = self._open_turn(allocation)
+        if decision:
+            following.note(decision)
+
+    def _open_turn(self, allocation: Allocation) -> Recorder:
+        """Make the trial whose turn it is the live one."""
+        self._begun[_key_of(allocation.trial)] = allocation.trial
+        recorder = self._recorder(allocation.trial)
+        self._watch(recorder)
+        if allocation.turn and self._may_note_turns:
+            assert isinstance(self.backend, RunsTurns)
+            try:
+                with contextlib.suppress(Unreachable):
+                    self.backend.note_finished_turns(allocation.workload, allocation.uid, allocation.turn)
+            except WorkloadError as refusal:
+                self._may_note_turns = False
+                self._progress.warn(f"after a preemption, finished trials would run again for nothing. {refusal}")
+        return recorder
+
+    def _take_back(self, allocation: Allocation) -> None:
+        """Have the trials whose turns never came wait for another JobSet."""
+        for trial in reversed(allocation.later_trials):
+            if self._submitter.was_intended(trial):  # Its turn did come, under a client that died just then.
+                self._end_unfollowed(self._recorder(trial), Decision(self.backend.now(), "lost", _TURN_LOST))
+            else:
+                self._waiting.appendleft(trial)
 
     def _finish(self, recorder: Recorder) -> None:
         """Store an ended trial's summary, and only then release its workload."""
@@ -296,11 +423,22 @@ class Driver:
             if stored.is_released():
                 continue
             uid = self._submitter.uid(trial)
-            if uid:
-                workload = workload_for(self.run.record, trial, self._secrets)
+            if not uid:
+                continue
+            intent = self._submitter.shared_intent(trial)
+            if not (intent and self._was_passed_on(intent)):
+                workload = self._workload(trial)
                 self.backend.follow(workload, uid)
                 self.backend.release(workload.name)
-                stored.mark_released()
+            stored.mark_released()
+
+    def _was_passed_on(self, intent: Intent) -> bool:
+        """Return whether the intent's shared JobSet has become the workload of a later trial."""
+        for following in trials_of(intent, self._variants)[intent.turn + 1 :]:
+            its_intent = self._submitter.shared_intent(following)
+            if its_intent and its_intent.workload == intent.workload:
+                return True
+        return False
 
     def _record_refusal(self, trial: Trial, refusal: WorkloadError) -> None:
         decision = Decision(self.backend.now(), "failed", Cause(kind="refused", message=str(refusal)))
@@ -346,8 +484,13 @@ class Driver:
         self.outcomes.pop(key, None)
 
     def _recorder(self, trial: Trial) -> Recorder:
+        return Recorder(trial, self._workload(trial), self.run.trial(trial.id), self._secrets)
+
+    def _workload(self, trial: Trial) -> Workload:
+        """Return the trial's workload, under the name of its JobSet if it shares that."""
         workload = workload_for(self.run.record, trial, self._secrets)
-        return Recorder(trial, workload, self.run.trial(trial.id), self._secrets)
+        intent = self._submitter.shared_intent(trial)
+        return replace(workload, name=intent.workload) if intent else workload
 
     def _may_have_been_sent(self, trial: Trial) -> bool:
         """Return whether an earlier client may have left a workload of this trial on the back end."""

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
+from benchmarks.loop.allocation import Allocation
 from benchmarks.planning.deadlines import Deadlines
 from benchmarks.planning.trials import Trial, workload_for
 from benchmarks.spec.secrets import Secrets
@@ -14,6 +15,7 @@ from benchmarks.store.records import Intent, Submission
 from benchmarks.store.runs import StoredRun
 from runner.backend import Backend
 from runner.errors import WorkloadError
+from runner.workload import Workload
 
 _THREADS = 16
 
@@ -34,6 +36,27 @@ class Submitter:
         with ThreadPoolExecutor(_THREADS) as pool:
             return list(pool.map(submit_one, trials))
 
+    def submit_shared(self, allocation: Allocation) -> str | WorkloadError:
+        """Return the UID of the allocation's JobSet, or why it was refused."""
+        intent = allocation.intent(allocation.turn, time.time())
+        return self.uid(allocation.trial) or self._send(allocation.trial, intent, allocation.workload)
+
+    def pass_on(self, allocation: Allocation) -> None:
+        """Store that the allocation's JobSet is now the workload of its next trial."""
+        stored = self._run.trial(allocation.later_trials[0].id)
+        stored.record(allocation.intent(allocation.turn + 1, time.time()))
+        stored.record(Submission(uid=allocation.uid, at=time.time()))
+
+    def shared_intent(self, trial: Trial) -> Intent | None:
+        """Return the trial's intent if it has had its turn in a shared JobSet, or is having it."""
+        if not (self._run.record.share_allocation and self._backend.durable):
+            return None
+        try:
+            intent = self._run.trial(trial.id).intent()
+        except Damaged:
+            return None
+        return intent if intent and intent.turns else None
+
     def uid(self, trial: Trial) -> str | None:
         """Return the stored UID of the trial's workload, or None if there is none that can be read."""
         try:
@@ -47,7 +70,9 @@ class Submitter:
         uid = self.uid(trial)
         if uid:
             return uid
-        uid = self._backend.find(workload_for(self._run.record, trial, self._secrets).name)
+        shared = self.shared_intent(trial)
+        name = shared.workload if shared else workload_for(self._run.record, trial, self._secrets).name
+        uid = self._backend.find(name)
         if uid:
             self._run.trial(trial.id).record(Submission(uid=uid, at=time.time()))
         return uid
@@ -63,14 +88,17 @@ class Submitter:
         uid = self.uid(trial)
         if uid:
             return uid
-        stored = self._run.trial(trial.id)
         workload = workload_for(self._run.record, trial, self._secrets)
         intent = Intent(
             variant=trial.variant.name, round=trial.round, retry=trial.retry, workload=workload.name, at=time.time()
         )
+        return self._send(trial, intent, replace(workload, attempt_limit_s=deadlines.get(trial.id)))
+
+    def _send(self, trial: Trial, intent: Intent, workload: Workload) -> str | WorkloadError:
+        stored = self._run.trial(trial.id)
         stored.record(intent)
         try:
-            uid = self._backend.submit(replace(workload, attempt_limit_s=deadlines.get(trial.id)))
+            uid = self._backend.submit(workload)
         except WorkloadError as refusal:
             return refusal
         stored.record(Submission(uid=uid, at=time.time()))

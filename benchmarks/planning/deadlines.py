@@ -28,7 +28,7 @@ def deadlines_of(trials: Sequence[Trial]) -> Deadlines:
         running_s = _longest_run_s(trial.variant) if settings.cluster.queue else one_after_another_s
         if settings.time_limit or running_s is None:
             continue
-        deadline_s = _longest_start_s(settings) + running_s
+        deadline_s = longest_start_s(settings) + running_s
         if deadline_s <= _LONGEST_USEFUL_S:
             deadlines[trial.id] = deadline_s
     return deadlines
@@ -45,7 +45,7 @@ def _all_in_turn_s(trials: Sequence[Trial]) -> float | None:
     return total_s
 
 
-def _longest_start_s(settings: Settings) -> float:
+def longest_start_s(settings: Settings) -> float:
     """Return how long pods that show no fault may take to start, as in a scale-up or a long pull."""
     return max(settings.stall.before_first_step or 0, DEFAULT_FIRST_STEP_S)
 

@@ -11,6 +11,7 @@ from benchmarks.listener import Listener
 from benchmarks.planning.trials import Trial, workload_for
 from benchmarks.runs.launch_options import Detach, InPod, LaunchOptions
 from benchmarks.runs.reused_ids import check_another_runs_output, refuse_another_runs_workloads
+from benchmarks.runs.shared_rounds import shared_workloads
 from benchmarks.runs.snapshots import sources_of
 from benchmarks.runs.start import NewRun
 from benchmarks.spec.secrets import Secrets
@@ -57,7 +58,8 @@ def check_trials(
     listener: Listener,
 ) -> None:
     """Refuse trials that cannot run on this back end in this way, and pass on the back end's warnings."""
-    if isinstance(options.destination, Detach):
+    is_detached = isinstance(options.destination, Detach)
+    if is_detached:
         _check_detaching(record)
     if record.local:
         _refuse_comparing_images(record.variants)
@@ -66,8 +68,11 @@ def check_trials(
         raise InputError(f"A trial needs {largest} chips, and --max-chips is {record.max_chips}. Raise it.")
 
     one_trial_each = {trial.variant.name: trial for trial in trials}.values()
+    workloads = [workload_for(record, trial, secrets) for trial in one_trial_each]
+    if record.share_allocation and not record.local:
+        workloads += shared_workloads(record, list(one_trial_each), secrets, listener, detached=is_detached)
     try:
-        warnings = backend.check([workload_for(record, trial, secrets) for trial in one_trial_each])
+        warnings = backend.check(workloads)
     except WorkloadError as refusal:  # The server may quote the manifest, and a supervisor's log is kept.
         masked = secrets.masker().masked_excerpt(str(refusal))
         if masked == str(refusal):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -9,32 +10,47 @@ from benchmarks.checks.blockers import blockers
 from benchmarks.listener import Listener
 from benchmarks.planning.deadlines import Deadlines, deadlines_of
 from benchmarks.planning.plan import Plan
-from benchmarks.planning.trials import workload_for
+from benchmarks.planning.trials import Trial, workload_for
 from benchmarks.runs.snapshots import describe, sources_of
+from benchmarks.spec.secrets import Secrets
 from runner.archives import LARGEST_ON_A_CLUSTER
 from runner.jobset import Manifest, jobset
+from runner.workload import Workload
 
 if TYPE_CHECKING:
     from benchmarks.store.records import RunRecord
 
 
 def manifests(plan: Plan, record: RunRecord, listener: Listener, *, detached: bool) -> list[Manifest]:
-    """Return a JobSet for each trial that is known from the start, in the order in which they would run."""
+    """Return the JobSets of the trials that are known from the start, in the order in which they would run."""
     from benchmarks.experiments import strategy_for  # The dry run of a bare workload needs no strategy.
 
     trials = strategy_for(record).next_trials({})
+    if record.share_allocation:
+        from benchmarks.runs.shared_rounds import shared_workloads
+
+        workloads = shared_workloads(record, trials, plan.secrets, listener, detached=detached)
+    else:
+        workloads = _own_workloads(record, trials, plan.secrets, listener, detached=detached)
+    jobsets = [jobset(workload) for workload in workloads]
+    warn_of_secrets(plan, "this dry run shows", listener)
+    return jobsets
+
+
+def _own_workloads(
+    record: RunRecord, trials: Sequence[Trial], secrets: Secrets, listener: Listener, *, detached: bool
+) -> list[Workload]:
     deadlines: Deadlines = {}
     if detached:
         from benchmarks.runs.announcements import announce_limits_without_a_client
 
         announce_limits_without_a_client(trials, listener)
         deadlines = deadlines_of(trials)
-    jobsets = []
+    workloads = []
     for trial in trials:
-        workload = workload_for(record, trial, plan.secrets)
-        jobsets.append(jobset(replace(workload, attempt_limit_s=deadlines.get(trial.id))))
-    warn_of_secrets(plan, "this dry run shows", listener)
-    return jobsets
+        workload = workload_for(record, trial, secrets)
+        workloads.append(replace(workload, attempt_limit_s=deadlines.get(trial.id)))
+    return workloads
 
 
 def warn_of_secrets(plan: Plan, where: str, listener: Listener) -> None:

@@ -138,6 +138,13 @@ class AddedVariant(Versioned):
     variant: Variant
 
 
+class Turn(Record):
+    """One of the trials of a round that share a JobSet."""
+
+    variant: str
+    retry: int
+
+
 class Intent(Versioned):
     """This is written before a workload is submitted, so that none is ever sent without a trace."""
 
@@ -146,6 +153,13 @@ class Intent(Versioned):
     retry: int
     workload: str
     at: float
+    turns: tuple[Turn, ...] = ()
+    """If the workload is shared, these are all its trials in order. Each gets its intent when its turn comes."""
+
+    @property
+    def turn(self) -> int:
+        """The position of this trial among `turns`."""
+        return [turn.variant for turn in self.turns].index(self.variant)
 
 
 class Submission(Versioned):
@@ -221,7 +235,7 @@ class Decision:
 
 
 _MarkKindOfAnImport = Literal["imported", "no_clock", "no_start", "log_differs", "maybe_one_run"]
-MarkKind = Literal["log_capped", "stall", "waiting", "disrupting", "disrupted", "missed"] | _MarkKindOfAnImport
+MarkKind = Literal["log_capped", "stall", "waiting", "disrupting", "disrupted", "missed", "turn"] | _MarkKindOfAnImport
 """The kinds of Mark that this version writes and looks for."""
 
 
@@ -240,6 +254,7 @@ class Mark:
     - disrupting: a fault is about to be injected.
     - disrupted: that fault was injected.
     - missed: that fault could not be injected. `message` says why.
+    - turn: the trial's processes are starting in pods that it shares. `message` names that allocation.
     - imported: the trial ran elsewhere. `message` names one of the files that it was read from.
     - no_clock: those files have no times, so the trial's times are made up from its steps' seconds.
     - no_start: they begin after the trainer had started.
@@ -308,6 +323,8 @@ class Summary(Versioned):
     round: int
     retry: int = 0
     workload: str | None = None
+    allocation: str | None = None
+    """The set of pods in which it last ran, if it shared them. Trials with the same one ran on the same hosts."""
     state: State
     steps: int = 0
     """How many different steps were seen."""

@@ -28,6 +28,8 @@ ROLES: Mapping[str, Role] = {
     **dict.fromkeys(pairs.TRAINERS, "trainer"),
 }
 """This has the role of each container that has one, by the container's name."""
+FINISHED_TURNS = "SLICEBENCH_TURNS_FINISHED"
+"""This variable, and the ConfigMap's key that fills it, say how many turns a starting pod leaves out."""
 
 _GKE_GPU_DRIVER = "/usr/local/nvidia/lib64"
 
@@ -93,6 +95,20 @@ def volume_mounts(workload: Workload) -> list[Manifest]:
     return mounts
 
 
+def prepared(workload: Workload, argv: Iterable[str]) -> tuple[str, ...]:
+    """Return a command that runs `argv` in the workload's source, and with its accelerator's libraries."""
+    argv = tuple(argv)
+    if workload.source:
+        argv = archives.run_in(workload.source, argv)
+    if workload.accelerator.platform == "gpu":
+        argv = with_libraries(argv, _GKE_GPU_DRIVER)
+    return argv
+
+
+def finished_turns_config_map(workload: Workload) -> str:
+    return f"{workload.name}-turns"
+
+
 def trainer_container(
     workload: Workload,
     argv: Iterable[str],
@@ -102,10 +118,12 @@ def trainer_container(
 ) -> Manifest:
     mounts = volume_mounts(workload)
     if workload.source:
-        argv = archives.run_in(workload.source, tuple(argv))
         mounts += [dict(mount) for mount in archives.MOUNTS]
-    if workload.accelerator.platform == "gpu":
-        argv = with_libraries(tuple(argv), _GKE_GPU_DRIVER)
+    if workload.turns:  # Each turn is prepared by itself, with its own variables.
+        key = {"name": finished_turns_config_map(workload), "key": FINISHED_TURNS, "optional": True}
+        env = {**env, FINISHED_TURNS: {"configMapKeyRef": key}}
+    else:
+        argv = prepared(workload, argv)
     if workload.fatal_exit_codes:
         argv = ("sh", "-c", _FAIL_IF_TERMINATED, "trainer", *argv)
     if workload.containers_per_host > 1:

@@ -18,6 +18,7 @@ from runner.kubernetes.agenda import Agenda
 from runner.kubernetes.api import Api
 from runner.kubernetes.checks import check_workloads, require_fit
 from runner.kubernetes.delivery import check_delivery, deliver
+from runner.kubernetes.finished_turns import note_finished_turns
 from runner.kubernetes.mirror import Mirror
 from runner.kubernetes.objects import Halt, JobSet
 from runner.kubernetes.outbox import Cursor, Journal, Outbox
@@ -109,6 +110,9 @@ class KubernetesBackend:
         uid = self._trackers[name].uid
         self._mirror.refresh(name, uid)
         return control.disrupt(self.api, self._mirror.view(name, uid).pods, role, method)
+
+    def note_finished_turns(self, workload: Workload, uid: str, count: int) -> None:
+        note_finished_turns(self.api, workload, uid, count)
 
     def stop(self, name: str) -> None:
         """Stop the workload, whether or not it is followed. One that has already ended keeps its outcome."""
