@@ -24,10 +24,10 @@ from runner.events import (
     Gap,
     Interrupted,
     Output,
-    Started,
     StoredCursor,
     Unreadable,
     Waiting,
+    WorkloadEvent,
 )
 from runner.workload import Workload
 
@@ -40,8 +40,6 @@ _AGE_PER_FLUSH_INTERVAL = 30
 """Between those limits, a trial that we have followed for 300 s is written every 10 s."""
 _LATEST_STEPS_KEPT = 2
 """Ranks that hang together are at most one logged step apart. To keep more would hide short rewinds and epochs."""
-
-WorkloadEvent = Waiting | Finishing | Started | Output | Gap | Unreadable | Exited | Interrupted | Ended | Bookmark
 
 
 class Recorder:

@@ -30,6 +30,9 @@ def summarise(trial: Trial, workload: str | None, tally: Tally) -> Summary:
     tflops = _median_per_chip(totals.tflops, variant)
     chip = variant.accelerator.chip
     started = tally.started
+    turns = [mark for mark in tally.marks if mark.kind == "turn"]
+    # In shared pods, the first trial also holds the chips while the other hosts pull their image.
+    began = turns[0].at if turns else started
     first = tally.first_step
     last = tally.last_step
     account = account_of(tally)
@@ -40,6 +43,7 @@ def summarise(trial: Trial, workload: str | None, tally: Tally) -> Summary:
         round=trial.round,
         retry=trial.retry,
         workload=workload,
+        allocation=turns[-1].message if turns else None,
         state=state,
         steps=len(tally.steps),
         timed_steps=totals.timed_steps if step_time else 0,
@@ -50,7 +54,7 @@ def summarise(trial: Trial, workload: str | None, tally: Tally) -> Summary:
         tokens_per_s_per_chip=_tokens_per_s_per_chip(totals, variant, step_time),
         tflops_per_chip=tflops,
         mfu=tflops / chip.bf16_tflops if tflops and chip else None,
-        time_to_first_step_s=max(first.at - started, 0) if first and started else None,
+        time_to_first_step_s=max(first.at - began, 0) if first and began else None,
         last_step=last.number if last else None,
         loss=last.loss if last and math.isfinite(last.loss or 0) else None,
         restarts=interruptions.count("restart"),

@@ -60,6 +60,7 @@ def rights_for(record: RunRecord) -> Rights:
     """Return the rights for all that the loop does with this run's workloads, and no more."""
     from runner.kubernetes.checks import NEEDED, NEEDED_WITH_KUEUE
     from runner.kubernetes.delivery import NEEDED_WITH_SOURCE
+    from runner.kubernetes.finished_turns import NEEDED_WITH_TURNS
 
     rights: dict[tuple[str, str], tuple[str, ...]] = {**NEEDED, ("", "events"): ("list",)}
     all_settings = [variant.settings for variant in record.variants]
@@ -67,6 +68,9 @@ def rights_for(record: RunRecord) -> Rights:
         rights |= NEEDED_WITH_KUEUE
     if any(settings.source for settings in all_settings):
         rights |= NEEDED_WITH_SOURCE
+    if record.share_allocation:
+        verbs = rights.get(("", "configmaps"), ()) + NEEDED_WITH_TURNS
+        rights["", "configmaps"] = tuple(dict.fromkeys(verbs))
     methods: set[str] = set()
     for settings in all_settings:
         methods.update(disruption.method for disruption in settings.disruptions)

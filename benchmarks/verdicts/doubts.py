@@ -19,6 +19,7 @@ from benchmarks.verdicts.own_caveats import (
     wrong_device_counts,
 )
 from benchmarks.verdicts.sides import VariantTrials
+from benchmarks.verdicts.split_rounds import doubts_of_split_rounds
 from benchmarks.verdicts.work import differing_sizes, unmeasured_sizes
 
 _MORE_THAN_CHANCE = 2
@@ -40,6 +41,7 @@ def doubts_about(side: VariantTrials, baseline: VariantTrials, half_width: float
     doubts = list(_against(side, baseline))
     doubts += [doubt.mirrored() for doubt in _against(baseline, side)]
     doubts += _of_own_nodes(side, baseline, half_width)
+    doubts += doubts_of_split_rounds(side, baseline)
     doubts += doubts_of_import(side, baseline)
     doubts += _of_overwritten_flags(side, baseline)
     if side.variant.settings.compare_by == CHIP_TIME.name:
