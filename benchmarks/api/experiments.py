@@ -19,6 +19,7 @@ def ablate(
     *,
     by: AblateBy = "flag",
     only: Sequence[str] = (),
+    use_compiler: bool = True,
     settings: Mapping[str, Any] | None = None,
     add_xla_flags: Sequence[str] = (),
     remove_xla_flags: Sequence[str] = (),
@@ -29,7 +30,8 @@ def ablate(
     """Leave out each flag or bundle in turn, as `slicebench flags ablate` does. The result's `effects` ranks them."""
     _require_choice(by, get_args(AblateBy))
     request = request_of(recipe, settings, add_xla_flags, remove_xla_flags)
-    options = LaunchOptions(experiment=Ablate(by, as_list(only)), store=as_text(store), run_id=run_id, check=check)
+    design = Ablate(by, as_list(only), use_compiler=use_compiler)
+    options = LaunchOptions(experiment=design, store=as_text(store), run_id=run_id, check=check)
     return result_of_launch(request, options)
 
 

@@ -39,15 +39,16 @@ class TuneOptions(BudgetOptions, RunOptions):
 @recipe_argument()
 @click.option("--by", type=click.Choice(get_args(AblateBy)), default="flag", show_default=True, help="The unit.")
 @only_option
+@click.option("--no-compiler", is_flag=True, help="With repeats=auto, do not first ask which flags change the HLO.")
 @RunOptions.taken
-def ablate(recipe: str, by: AblateBy, only: tuple[str, ...], options: RunOptions) -> None:
+def ablate(recipe: str, by: AblateBy, only: tuple[str, ...], no_compiler: bool, options: RunOptions) -> None:
     """Leave out each flag or bundle in turn, and rank the effects.
 
     \b
     Example:
       slicebench flags ablate llama.yaml --context my-gke --by bundle --set repeats=auto
     """
-    _run_experiment(recipe, Ablate(by, only), options)
+    _run_experiment(recipe, Ablate(by, only, use_compiler=not no_compiler), options)
 
 
 @click.command(cls=Command)

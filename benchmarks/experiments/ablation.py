@@ -1,6 +1,6 @@
 """This strategy is `flags ablate`, which leaves out each flag or bundle in turn and compares with the full set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -25,9 +25,16 @@ _FALSE_VERDICT_RATE_OF_GROUPS = 0.01
 _ANOTHER_REPEAT_PAST = (2, 4, 10, 25, 60)
 """Numbers of comparisons. The correction for more of them widens the intervals, and more repeats make up for it."""
 
+ChangesProgram = Callable[[Variant, Sequence[Variant]], Mapping[str, bool | None]]
+"""Given a full set and variants of it, it says by their names which of them compile to another program."""
+
 
 def design(
-    plan: Plan, by_bundle: bool = False, only: Sequence[str] = (), is_detached: bool = False
+    plan: Plan,
+    by_bundle: bool = False,
+    only: Sequence[str] = (),
+    is_detached: bool = False,
+    changes_program: ChangesProgram | None = None,
 ) -> tuple[Plan, Experiment]:
     """Return the plan of an ablation. Each cell of the matrix is the baseline of its own ablation."""
     require_parts(plan.variants, by_bundle, only)
@@ -48,13 +55,22 @@ def design(
             variants.append(without(cell, [part], name=name, axes=axes, baseline=full.name))
             left_out[name] = {"left_out": part.label, "flags": list(part.flags), "role": part.role}
     if plan.sequential:
-        experiment = Experiment(kind="screen", options={"left_out": left_out, "changes_program": {}})
+        changes = _changes_of_every_cell(variants, changes_program) if changes_program else {}
+        experiment = Experiment(kind="screen", options={"left_out": left_out, "changes_program": changes})
         return replace(plan, variants=variants), experiment
     options: dict[str, Any] = {"left_out": left_out, "sequential": False}
     if is_detached:
         options["detached"] = True
     repeats = plan.repeats if plan.recipe.repeats else enough_repeats(len(left_out))
     return replace(plan, variants=variants, repeats=repeats), Experiment(kind="ablate", options=options)
+
+
+def _changes_of_every_cell(variants: Sequence[Variant], changes_program: ChangesProgram) -> dict[str, bool | None]:
+    changes: dict[str, bool | None] = {}
+    for full in variants:
+        if not full.baseline:
+            changes |= changes_program(full, [variant for variant in variants if variant.baseline == full.name])
+    return changes
 
 
 def enough_repeats(comparisons: int) -> int:

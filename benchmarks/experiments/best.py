@@ -151,7 +151,7 @@ class Best(Strategy):
             return f"{leader.name} is the best {place}."
         if is_decided:
             margin = f"{self.record.margin * 100:g}%"
-            return f"{leader.name} is the best {place}, or within {margin} of it: {_names(rivals)} could be as good."
+            return f"{leader.name} is the best {place}, or within {margin} of it: {_names(rivals)} could still be best."
         sentence = f"{leader.name} ranks first {place}"
         if standing.pending and not standing.fresh_rounds:
             return f"{sentence}, but the race is not over."

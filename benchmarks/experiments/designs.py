@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -10,6 +10,7 @@ from typing import Literal
 from benchmarks.errors import InputError
 from benchmarks.listener import Listener
 from benchmarks.planning.plan import Plan
+from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Experiment
 
 AblateBy = Literal["flag", "bundle"]
@@ -41,6 +42,8 @@ class Ablate(Design):
     by: AblateBy = "flag"
     only: Sequence[str] = ()
     is_detached: bool = False
+    use_compiler: bool = True
+    """With `repeats: auto`, screen first the parts that change the compiled program."""
 
     def detached(self) -> Design:
         return replace(self, is_detached=True)
@@ -48,7 +51,14 @@ class Ablate(Design):
     def lay_out(self, plan: Plan, libtpu: str | None, store: str | None, listener: Listener) -> tuple[Plan, Experiment]:
         from benchmarks.experiments.ablation import design
 
-        return design(plan, self.by == "bundle", self.only, self.is_detached)
+        def changes_program(full: Variant, others: Sequence[Variant]) -> Mapping[str, bool | None]:
+            from benchmarks.checks.programs import changes_of_program
+
+            return changes_of_program(full, others, libtpu, store, listener)
+
+        # A detached ablation with `repeats: auto` is refused later, and need not wait for the compiler first.
+        ask = changes_program if self.use_compiler and not self.is_detached else None
+        return design(plan, self.by == "bundle", self.only, self.is_detached, ask)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,16 @@ DEFAULT_TRIALS = 30
 _MOST_TRIALS = 1_000
 _SEARCH_ROUND = 1
 FIRST_CONFIRMING_ROUND = 2
-_RUN_KEYS = {"repeats", "max_repeats", "margin", "loss_tolerance", "max_parallel", "max_chips", "models"}
+_RUN_KEYS = {
+    "repeats",
+    "max_repeats",
+    "margin",
+    "loss_tolerance",
+    "max_parallel",
+    "max_chips",
+    "share_allocation",
+    "models",
+}
 """The winner's recipe keeps these keys, which no variant holds."""
 
 

@@ -79,7 +79,7 @@ class Effect(Record):
 
     @property
     def cautions(self) -> list[str]:
-        """Return the reasons to be careful with the ratio."""
+        """Return what must be known beside the ratio."""
         cautions = []
         if self.loss_departs:
             cautions.append("loss departs")
@@ -87,6 +87,8 @@ class Effect(Record):
             cautions.append("fails at times")
         if self.matters_together:
             cautions.append("in a group that matters")
+        if self.changes_program:
+            cautions.append("changes the HLO")
         return cautions
 
 

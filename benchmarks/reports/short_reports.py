@@ -31,7 +31,8 @@ def result_blocks(result: RunResult) -> Iterator[Block]:
     yield from reference_blocks(result.variants)
     yield estimates_table([variant for variant in result.variants if variant.step_time_s])
     yield Notes.of(answer_lines(result))
-    yield _verdicts(result.variants, names_show_axes=True)
+    screened = {effect.variant for effect in result.effects if effect.screened}
+    yield _verdicts([variant for variant in result.variants if variant.name not in screened], names_show_axes=True)
     yield Notes.of(caveat_lines(doubted_variants(result)))
     yield from ranking_table(result)
     if has_ranking_to_show(result) and not is_a_race(result):

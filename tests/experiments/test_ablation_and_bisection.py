@@ -11,7 +11,7 @@ from scipy import stats
 
 from benchmarks.experiments import ablation, bisection
 from benchmarks.experiments.parts import parts_of, without
-from tests.support.simulator import flags_of, plan_of, record_of, simulate
+from tests.support.simulator import as_0_1_0_stored_it, flags_of, plan_of, record_of, simulate
 
 TRAINER = [sys.executable, "-S", str(Path(__file__).parents[1] / "support/flag_trainer.py")]
 FLAGS = [f"--xla_f{number}=1" for number in range(32)]
@@ -42,12 +42,15 @@ def test_neuron_flags_are_parts():
         assert flags_of(variant) - flags_of(without(variant, [part])) == set(part.flags)
 
 
-def test_ablation_by_bundle_takes_each_cell_of_a_matrix():
+@pytest.mark.parametrize(("rule", "of_the_idle"), [(as_0_1_0_stored_it, "same"), (lambda new: new, "inconclusive")])
+def test_ablation_by_bundle_takes_each_cell_of_a_matrix(rule, of_the_idle):
     own = {"bundles": {"mine": FLAGS[:2]}, "xla_flags": {"bundles": ["mine"], "add": FLAGS[2]}}
     record = record_of(partial(ablation.design, by_bundle=True), matrix={"slices": [1, 2]}, repeats="auto", **own)
+    record = rule(record)
     run = simulate(record, lambda it: 1 + 0.2 * it.settings.slices * (FLAGS[0] in flags_of(it)), noise=0.001, drift=0)
     effects = run.conclusion.findings["effects"]
-    assert [(it["left_out"], it["verdict"]) for it in effects] == [("mine", "faster")] * 2 + [(FLAGS[2], "same")] * 2
+    verdicts = [(it["left_out"], it["verdict"]) for it in effects]
+    assert verdicts == [("mine", "faster")] * 2 + [(FLAGS[2], of_the_idle)] * 2
     assert [it["ratio"] for it in effects[:2]] == pytest.approx([1 / 1.4, 1 / 1.2], rel=0.02)
     assert effects[0]["flags"] == FLAGS[:2] and len(run.outcomes) < run.strategy.most_trials()
 

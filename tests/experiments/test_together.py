@@ -8,7 +8,7 @@ import pytest
 from benchmarks.experiments import ablation
 from benchmarks.store.formats import encode
 from benchmarks.store.records import AddedVariant
-from tests.support.simulator import flags_of, record_of, simulate
+from tests.support.simulator import as_0_1_0_stored_it, flags_of, record_of, simulate
 
 FLAGS = [f"--xla_f{number}=1" for number in range(4)]
 PAIR = {FLAGS[0], FLAGS[2]}
@@ -30,6 +30,8 @@ def either_gains_a_fifth(variant):
 @pytest.mark.parametrize("fresh_client", [False, True])
 def test_two_flags_of_which_either_is_enough_are_found_together(repeats, fresh_client):
     record = ablation_of(repeats=repeats, max_repeats=6)
+    if repeats == "auto":
+        record = as_0_1_0_stored_it(record)
     run = simulate(record, either_gains_a_fifth, noise=0.002, drift=0, fresh_client=fresh_client)
     conclusion = run.conclusion
     [group] = conclusion.findings["together"]

@@ -11,7 +11,7 @@ from benchmarks.experiments.best_point import steering_costs
 from benchmarks.store.evidence import Evidence, LossCurve, LossPoint
 from benchmarks.store.records import Summary
 from tests.conftest import ROOT
-from tests.support.simulator import flags_of, record_of, simulate
+from tests.support.simulator import as_0_1_0_stored_it, flags_of, record_of, simulate
 
 QUIRKY = {"command": [sys.executable, "-S", str(ROOT / "tests/support/quirky_trainer.py")], "accelerator": "cpu-1x2"}
 FLAGS = [f"--xla_f{number}=1" for number in range(4)]
@@ -176,7 +176,7 @@ def test_a_tuning_of_0_1_0_confirms_the_point_that_it_would_have():
             return {"state": "succeeded", "step_time_s": 0.9, **COSTLY_RESTARTS}
         return 1
 
-    record = record_of(tuning.design, tune={"on_off": FLAGS[:2], "use_compiler": False})
+    record = as_0_1_0_stored_it(record_of(tuning.design, tune={"on_off": FLAGS[:2], "use_compiler": False}))
     for version, is_confirmed in (("0.1.0", True), ("0.2.0", False)):
         run = simulate(record.model_copy(update={"slicebench": version}), truth)
         [confirmed] = run.comparisons

@@ -101,8 +101,9 @@ def test_a_tuning_is_finished_exactly_when_it_has_no_next_trial(budget, step_tim
         assert run.strategy.is_finished(dict(in_order[:count])) == (count == len(in_order))
 
 
-def test_tuning_finds_the_low_end_of_a_large_space_within_its_budget():
-    record = tuning_of({"on_off": FLAGS, "params": {"size": {"low": 0, "high": 1000}}, "trials": 35})
+@pytest.mark.parametrize(("repeats", "trials"), [(5, 35), (None, 29)])
+def test_tuning_finds_the_low_end_of_a_large_space_within_its_budget(repeats, trials):
+    record = tuning_of({"on_off": FLAGS, "params": {"size": {"low": 0, "high": 1000}}, "trials": 35}, repeats=repeats)
 
     def truth(variant):
         if FLAGS[1] in flags_of(variant):
@@ -111,7 +112,7 @@ def test_tuning_finds_the_low_end_of_a_large_space_within_its_budget():
 
     run = simulate(record, truth)
     winner = run.conclusion.findings["winner"]["settings"]
-    assert len(run.outcomes) == 35 and run.conclusion.ok and abs(winner["params.size"] - 700) < 60
+    assert len(run.outcomes) == trials and run.conclusion.ok and abs(winner["params.size"] - 700) < 60
     assert simulate(record, truth, fresh_client=True).outcomes == run.outcomes
 
 
@@ -128,10 +129,11 @@ def test_tuning_on_noise_seldom_claims_a_gain():
     assert gains_claimed(runs=200, trials=16) <= 0.05
 
 
-def test_a_budget_of_chip_hours_leaves_room_to_confirm():
-    record = tuning_of({"on_off": FLAGS, "chip_hours": 5.3}, accelerator="v6e-4")
+@pytest.mark.parametrize(("repeats", "trials"), [(5, 13), (None, 9)])
+def test_a_budget_of_chip_hours_leaves_room_to_confirm(repeats, trials):
+    record = tuning_of({"on_off": FLAGS, "chip_hours": 5.3}, accelerator="v6e-4", repeats=repeats)
     findings = simulate(record, lambda variant: 1 - 0.1 * bool(flags_of(variant))).conclusion.findings
-    assert (findings["trials"], findings["chip_hours"], findings["gain"]) == (13, pytest.approx(5.2), True)
+    assert (findings["trials"], findings["chip_hours"], findings["gain"]) == (trials, pytest.approx(0.4 * trials), True)
 
 
 def test_points_that_the_static_checks_refuse_cost_no_trial():
@@ -140,9 +142,11 @@ def test_points_that_the_static_checks_refuse_cost_no_trial():
     assert sorted((it["--xla_tpu_x=1"], it["params.heads"]) for it in tried) == [("off", 2), ("off", 4), ("off", 8)]
 
 
-def test_a_failure_ends_the_confirmation_with_no_gain():
-    run = simulate(tuning_of({"on_off": FLAGS[:1]}), lambda variant: 1 if flags_of(variant) else {"state": "failed"})
-    assert (run.conclusion.ok, run.conclusion.findings["gain"], len(run.outcomes)) == (False, False, 3)
+@pytest.mark.parametrize(("repeats", "trials"), [(5, 3), (None, 5)])
+def test_a_failure_ends_the_confirmation_with_no_gain(repeats, trials):
+    record = tuning_of({"on_off": FLAGS[:1]}, repeats=repeats)
+    run = simulate(record, lambda variant: 1 if flags_of(variant) else {"state": "failed"})
+    assert (run.conclusion.ok, run.conclusion.findings["gain"], len(run.outcomes)) == (False, False, trials)
 
 
 def test_a_confirmation_that_the_budget_cuts_short_claims_no_gain():

@@ -227,6 +227,23 @@ def test_the_same_command_finds_its_finished_run(cli, store_of_one_run, run, com
     assert files_in(store_of_one_run / trials) == files_in(STORE / trials)
 
 
+@pytest.mark.parametrize("by_its_command", [False, True])
+@pytest.mark.parametrize(("run", "command"), [("auto", ["run"]), ("ablation-auto", ["flags", "ablate"])])
+def test_an_unfinished_run_with_auto_goes_on_by_its_old_rule(cli, store_of_one_run, run, command, by_its_command):
+    trials = store_of_one_run / "runs" / run / "trials"
+    all_trials = sorted(trial.name for trial in trials.iterdir())
+    for trial in trials.glob("*-r[23]"):
+        shutil.rmtree(trial)
+    record = json.loads((trials.parent / "run.json").read_text())
+    (trials.parent / "run.json").write_text(json.dumps({**record, "working_dir": str(cli.folder)}))
+
+    arguments = [*command, RECIPES / f"{run}.yaml", "--run-id", run] if by_its_command else ["resume", run]
+    result = cli.json(*arguments)
+    assert sorted(trial.name for trial in trials.iterdir()) == all_trials
+    verdicts = [variant["vs_baseline"]["verdict"] for variant in result["variants"][1:]]
+    assert verdicts == [variant["vs_baseline"]["verdict"] for variant in printed(f"show/{run}")["variants"][1:]]
+
+
 def test_an_accepted_slowdown_passes_the_gate(cli, store):
     cli("history", "nightly", "--gate")
     (store / "runs/nightly-4/accepted.json").unlink()

@@ -26,6 +26,10 @@ EXPERIMENTS = {
     "ablate": {"design": ablation.design, "repeats": 2, **WITH_FLAGS},
     "bisect": {"design": partial(bisection.design, by="slowness"), "repeats": 3, **WITH_FLAGS},
     "tune": {"design": tuning.design, "repeats": 3, "tune": TUNE, **WITH_FLAGS},
+    "raced_tune": {"design": tuning.design, "tune": TUNE, **WITH_FLAGS},
+    "screen": {"design": ablation.design, "repeats": "auto", **WITH_FLAGS},
+    "frugal": {"repeats": "auto", "matrix": {"env.N": [1, 2, 3, 4, 5]}},
+    "best": {"goal": "best", "matrix": {"env.N": [1, 2, 3]}},
     "sequential": {
         "design": lambda plan: (plan, Experiment(kind="sequential")),
         "repeats": "auto",

@@ -62,6 +62,18 @@ def run_on(machines, record, truth, seed, *, erratic=lambda variant: False, has_
     return run
 
 
+def scripted(record, seconds):
+    """Run a matrix over `env.N` with no noise. `seconds` has each cell's step times, of which the last one repeats."""
+    run = Run(strategy_for(record), variants={variant.name: variant for variant in record.variants})
+    while trials := run.strategy.next_trials(run.outcomes):
+        for trial in trials:
+            script = seconds[trial.variant.axes["env.N"]]
+            had = sum(name == trial.variant.name for name, _ in run.outcomes)
+            summary = _summary(trial.variant, trial.round, script[min(had, len(script) - 1)], len(run.outcomes))
+            run.outcomes[trial.variant.name, trial.round] = summary
+    return run
+
+
 def ab_record(variants=2, **recipe):
     return record_of(**{"repeats": "auto", "matrix": {"env.N": list(range(variants))}, **recipe})
 

@@ -33,6 +33,11 @@ def record_of(design=None, **recipe):
     return new_record(plan, "simulated", None, experiment)
 
 
+def as_0_1_0_stored_it(record):
+    """Return the record with the kind of experiment that the first release made of the same command."""
+    return record.model_copy(update={"experiment": strategy_for(record).earlier_experiment()})
+
+
 @dataclass
 class Run:
     strategy: object

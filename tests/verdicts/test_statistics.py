@@ -11,7 +11,7 @@ from benchmarks.experiments.sequential import decision_rounds
 from benchmarks.store.records import Summary
 from benchmarks.verdicts.compare import Rules, VariantTrials, compare
 from benchmarks.verdicts.intervals import Interval, cost_ratio
-from tests.support.simulator import plan_of, rates, record_of, simulate
+from tests.support.simulator import as_0_1_0_stored_it, plan_of, rates, record_of, simulate
 
 OURS, THEIRS = [1.05, 1.02, 1.09, 1.04], [1.0, 0.99, 1.03, 1.01]
 
@@ -86,8 +86,8 @@ def test_auto_keeps_the_false_verdict_rate():
     assert rates((0,), repeats="auto", runs=100).missed_ratios <= 0.05
 
 
-def test_auto_stops_each_variant_at_the_interval_that_it_reports():
-    record = record_of(repeats="auto", matrix={"env.N": ["base", "large", "small", "broken"]})
+def test_the_old_rule_of_auto_stops_each_variant_at_the_interval_that_it_reports():
+    record = as_0_1_0_stored_it(record_of(repeats="auto", matrix={"env.N": ["base", "large", "small", "broken"]}))
     truth = {"base": 1, "large": 2, "small": 1.02, "broken": {"state": "failed"}}
     run = simulate(record, lambda variant: truth[variant.axes["env.N"]])
     base, large, small, broken = (variant.name for variant in record.variants)

@@ -1,0 +1,122 @@
+"""`goal: best` and the end of a tuning race their variants."""
+
+import pytest
+
+from benchmarks.errors import InputError
+from tests.support.cheap_answers import (
+    FAILS,
+    FLAGS,
+    Machines,
+    by_cell,
+    race_record,
+    run_on,
+    scripted,
+    tuning_record,
+)
+from tests.support.simulator import flags_of, record_of, simulate
+
+OVER_FOUR_PERCENT = [1 + 0.04 * number / 11 for number in (5, 3, 9, 0, 1, 2, 4, 6, 7, 8, 10, 11)]
+
+
+def trials_by_cell(run):
+    return [sum(name == variant for name, _ in run.outcomes) for variant in run.variants]
+
+
+def winner_of(run):
+    return run.conclusion.findings["best"]["settings"]["env.N"]
+
+
+@pytest.mark.parametrize("has_history", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_best_of_twelve_is_found_in_26_trials(seed, has_history):
+    run = run_on(Machines(), race_record(), by_cell(OVER_FOUR_PERCENT), seed, has_history=has_history)
+    assert len(run.outcomes) <= 26 and OVER_FOUR_PERCENT[winner_of(run)] <= 1.01
+    could_be_best = {run.variants[row.variant].axes["env.N"]: row.could_be_best for row in run.conclusion.ranking}
+    assert could_be_best[3] and not any(could_be_best[cell] for cell in (2, 9, 10, 11))
+    assert run.comparisons == {} and run.conclusion.findings["best"]["decided"]
+
+
+def test_a_lucky_first_trial_does_not_win():
+    assert winner_of(scripted(race_record(3), [[1], [0.9, 1.1], [1.05]])) == 0
+
+
+def test_a_first_trial_that_straggles_does_not_lose():
+    seconds = [[cost] for cost in OVER_FOUR_PERCENT]
+    seconds[3] = [1.2, 0.95]
+    assert winner_of(scripted(race_record(), seconds)) == 3
+
+
+def test_the_winners_figure_is_from_trials_that_did_not_pick_it():
+    conclusion = scripted(race_record(3), [[1.2], [1, 1, 1.005], [1.3]]).conclusion
+    assert conclusion.fresh_rounds == {"N=1": (3, 4)}
+    assert "1.005" in conclusion.answer[1]
+
+
+def test_a_winner_that_fresh_trials_contradict_leaves_the_race_open():
+    conclusion = scripted(race_record(3), [[1.05], [1, 1, 1.1], [1.3]]).conclusion
+    assert [row.could_be_best for row in conclusion.ranking] == [True, True, False]
+    assert not conclusion.findings["best"]["decided"]
+
+
+def test_a_variant_that_fails_is_tried_twice_and_is_not_ranked():
+    run = scripted(race_record(3), [[FAILS], [1], [FAILS, 0.5]])
+    assert (trials_by_cell(run)[0], winner_of(run), run.conclusion.ok) == (2, 2, True)
+    assert [row.variant for row in run.conclusion.ranking] == ["N=2", "N=1"]
+
+
+def test_with_no_success_there_is_no_winner():
+    conclusion = scripted(race_record(2), [[FAILS], [FAILS]]).conclusion
+    assert (conclusion.ok, conclusion.findings["best"]) == (False, None)
+
+
+def test_a_fast_variant_whose_loss_departs_does_not_win():
+    def truth(variant):
+        cell = variant.axes["env.N"]
+        return {"state": "succeeded", "step_time_s": [1.5, 0.5, 1][cell], "last_step": 9, "loss": [3, 9, 3][cell]}
+
+    conclusion = simulate(race_record(3), truth).conclusion
+    assert [(row.variant, row.could_be_best) for row in conclusion.ranking] == [
+        ("N=2", True),
+        ("N=0", False),
+        ("N=1", False),
+    ]
+
+
+def test_costs_that_cannot_be_compared_end_the_race_at_once():
+    run = simulate(record_of(goal="best", matrix={"accelerator": ["cpu-1x1", "cpu-1x2"]}))
+    assert (len(run.outcomes), run.conclusion.ok, run.conclusion.findings["best"]) == (2, False, None)
+
+
+def test_a_fixed_repeats_gives_every_variant_that_many_trials():
+    assert trials_by_cell(scripted(race_record(3, repeats=4), [[2], [1], [3]])) == [4, 6, 4]
+
+
+def test_one_variant_is_no_race():
+    with pytest.raises(InputError, match="two or more variants"):
+        race_record(1)
+
+
+@pytest.mark.parametrize("machines", [Machines(noise=0.01), Machines(straggler_rate=0.2)], ids=repr)
+def test_a_client_that_is_new_at_every_trial_takes_the_same_path(machines):
+    run = run_on(machines, race_record(7), by_cell(OVER_FOUR_PERCENT), 0)
+    assert run_on(machines, race_record(7), by_cell(OVER_FOUR_PERCENT), 0, fresh_client=True).outcomes == run.outcomes
+    in_order = list(run.outcomes.items())
+    for count in range(len(in_order)):
+        run.outcomes = dict(in_order[:count])
+        assert run.conclusion.ok and not run.strategy.is_finished(run.outcomes)
+
+
+@pytest.mark.parametrize(("repeats", "winning_flags"), [(None, {FLAGS[0]}), (5, {FLAGS[1]})])
+def test_a_tuning_races_its_best_points_unless_repeats_is_fixed(repeats, winning_flags):
+    lucky = iter([0.85])
+
+    def truth(variant):
+        flags = flags_of(variant)
+        if flags == {FLAGS[1]}:
+            return next(lucky, 0.95)
+        return 0.9 if flags == {FLAGS[0]} else 1
+
+    run = run_on(Machines(), tuning_record(FLAGS[:2], repeats=repeats), truth, 0)
+    winner = run.conclusion.findings["winner"]["variant"]
+    assert flags_of(run.variants[winner]) == winning_flags
+    assert run.comparisons[winner].ratio == pytest.approx(truth(run.variants[winner]), rel=0.01)
