@@ -274,7 +274,7 @@ class Host:
         try:
             trainer = Trainer(turn, self._log, self._open_files)
         except OSError as error:
-            text = f"slicebench: cannot start {turn['argv'][0]}: {error.strerror}"
+            text = f"Error: cannot start {turn['argv'][0]}: {error.strerror}"
             self._log.line(text)
             words = last_words([(time.time(), text.encode())], is_cut=False)
             self._inbox.put({"kind": "report", "code": 127, "at": time.time(), "is_clean": True, **words})

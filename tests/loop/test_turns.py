@@ -96,6 +96,21 @@ def test_a_client_that_dies_before_any_write_loses_and_doubles_nothing(
     assert writes >= 15
 
 
+@pytest.mark.parametrize("writes", [4, 11, 25])
+def test_an_ablation_shares_within_rounds_and_survives_its_clients_death(cli, cluster, run, die_after, writes):
+    run("--dry-run", matrix={}, repeats="auto", xla_flags={"add": [f"--xla_cpu_flag_{n}=1" for n in range(4)]})
+    args = ("flags", "ablate", "recipe.yaml", "--run-id", "r")
+    die_after(writes)
+    with pytest.raises(Killed):
+        cli(*args)
+    die_after(None)
+    trials = in_order(cli.json(*args))
+    assert {trial["state"] for trial in trials} == {"succeeded"}
+    assert sum(workload.turns or 1 for workload in cluster.sent) == len(trials) > len(cluster.sent)
+    assert len({(trial["workload"], trial["round"]) for trial in trials}) == len(cluster.sent)
+    assert not cluster.jobsets
+
+
 def test_a_pods_end_that_is_reported_ahead_of_the_log_fails_the_turn_that_it_hit(cluster, run):
     def lose_a_pod(name, events):
         killed = Exited(name, 0, 1112, "trainer-1", 137, "OOMKilled", tail=("ValueError: of an earlier turn",))

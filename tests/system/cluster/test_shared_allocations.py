@@ -93,7 +93,8 @@ def test_each_round_is_the_one_jobset_of_the_dry_run_and_nothing_leaks(cli, shar
         "b": f"nothing and {flag}",
         "c": "nothing and no flags",
     }.items():
-        lines = cli("logs", "r", name, "--round", 1).stdout.splitlines()[1:]
+        shown = cli("logs", "r", name, "--round", 1).stdout
+        lines = [line.partition(" | ")[2] for line in shown.splitlines()[1:]]
         assert (lines[0], len(lines), lines[-1]) == (f"{name} has {said}", 8, f"the end of {name}")
     cli.wait_until(lambda: not jobsets())
 
