@@ -6,6 +6,7 @@ from benchmarks.checks.doomed import param_and_memory_findings, refused_params
 from benchmarks.checks.static import Finding, known_refusal_findings, static_findings
 from benchmarks.errors import InputError
 from benchmarks.listener import Listener
+from benchmarks.planning.compile_cache import pathways_scratch_of
 from benchmarks.planning.plan import Plan
 from benchmarks.spec.keys.soak import ENDLESS_STEPS
 from benchmarks.spec.variant import Variant, target_of
@@ -100,7 +101,8 @@ def _warnings_about_files(variants: Sequence[Variant]) -> Iterator[str]:
 
 def _uses_shared_scratch(variant: Variant) -> bool:
     settings = variant.settings
-    has_a_bucket = settings.pathways.scratch or (settings.output_dir or "").startswith("gs://")
+    chosen_scratch = settings.pathways.scratch or pathways_scratch_of(settings)
+    has_a_bucket = chosen_scratch or (settings.output_dir or "").startswith("gs://")
     return not has_a_bucket and target_of(settings).pathways
 
 

@@ -27,6 +27,17 @@ def require_bucket(name: str, project: str | None, listener: Listener) -> None:
         raise InputError(f"There is no bucket gs://{name}. Make it, or set `output_dir` to another.")
 
 
+def require_cache_bucket(name: str, project: str | None, listener: Listener) -> None:
+    """Refuse a bucket of `compile_cache` that is missing. JAX would only warn, and compile in every trial."""
+    try:
+        exists = _exists(name, project, listener, "compile cache's")
+    except Unreachable as error:
+        listener.warn(f"{error} If it is missing, no compile is saved.")
+        return
+    if not exists:
+        raise InputError(f"There is no bucket gs://{name}. Make it, or set `compile_cache` to another.")
+
+
 def ensure_bucket(name: str, project: str | None, zone: str | None, listener: Listener) -> None:
     """Make the bucket in the zone's region, if it is missing."""
     if _exists(name, project, listener):
@@ -47,7 +58,7 @@ def ensure_bucket(name: str, project: str | None, zone: str | None, listener: Li
     listener.say(f"Made the output bucket gs://{name}, in {region}.")
 
 
-def _exists(name: str, project: str | None, listener: Listener) -> bool:
+def _exists(name: str, project: str | None, listener: Listener, purpose: str = "output") -> bool:
     if not _BUCKET_NAME.fullmatch(name):
         raise InputError(f"gs://{name} is not a bucket's name. Set `output_dir` to gs://BUCKET/FOLDER.")
     try:
@@ -58,7 +69,7 @@ def _exists(name: str, project: str | None, listener: Listener) -> bool:
         return True
     except GoogleAuthError as error:
         raise Unreachable(
-            f"Cannot check the output bucket gs://{name}: {error} Run `gcloud auth application-default login`."
+            f"Cannot check the {purpose} bucket gs://{name}: {error} Run `gcloud auth application-default login`."
         ) from None
     except (statuses.GoogleAPIError, OSError) as error:
-        raise Unreachable(f"Cannot check the output bucket gs://{name}: {error}") from None
+        raise Unreachable(f"Cannot check the {purpose} bucket gs://{name}: {error}") from None

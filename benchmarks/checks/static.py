@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Literal
 
+from benchmarks.checks.compile_cache import compile_cache_warnings
 from benchmarks.checks.networks import network_warnings
 from benchmarks.checks.pathways import pathways_warnings
 from benchmarks.errors import InputError
@@ -38,7 +39,7 @@ def static_findings(variant: Variant, with_known_refusals: bool = True) -> Itera
         yield Finding(severity="error", message=message)
     if with_known_refusals:
         yield from known_refusal_findings(variant)
-    for message in chain(pathways_warnings(settings), network_warnings(settings)):
+    for message in chain(pathways_warnings(settings), network_warnings(settings), compile_cache_warnings(variant)):
         yield Finding(severity="warning", message=message)
     try:
         for message in chain(variant.cautions, trainer_of(variant).warnings(variant)):

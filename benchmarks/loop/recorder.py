@@ -1,10 +1,12 @@
 """Take in one trial's events, keep its tally, and write it all to the store in chunks."""
 
 import time
+from collections.abc import Sequence
 
 from benchmarks.errors import InputError
 from benchmarks.loop.masks import Masks
 from benchmarks.measure.causes import shown_tail
+from benchmarks.measure.compile_cache import CacheLines, add_lookups
 from benchmarks.measure.log_lines import StepReader, step_pattern_of
 from benchmarks.measure.metrics import MetricReader
 from benchmarks.measure.summary import TAIL_SHOWN, summarise
@@ -38,6 +40,7 @@ _SHORTEST_FLUSH_INTERVAL_S = 2
 _LONGEST_FLUSH_INTERVAL_S = 60
 _AGE_PER_FLUSH_INTERVAL = 30
 """Between those limits, a trial that we have followed for 300 s is written every 10 s."""
+_LONGEST_CACHE_ERROR = 300
 _LATEST_STEPS_KEPT = 2
 """Ranks that hang together are at most one logged step apart. To keep more would hide short rewinds and epochs."""
 
@@ -133,9 +136,11 @@ class Recorder:
         """Store all that is buffered as one chunk, together with the cursor."""
         self._flushed_at = time.monotonic()
         chunk = self._chunk
-        if not (chunk.logs or chunk.happenings or chunk.versions or chunk.readings or self._buffered_steps()):
+        has_facts = chunk.versions or chunk.readings or chunk.cache_lookups
+        if not (chunk.logs or chunk.happenings or has_facts or self._buffered_steps()):
             return
-        chunk = chunk.model_copy(update={"cursor": self._masks.cursor(self._cursor), "devices": self.tally.devices})
+        so_far = {"devices": self.tally.devices, "cache_error": self.tally.cache_error}
+        chunk = chunk.model_copy(update={"cursor": self._masks.cursor(self._cursor), **so_far})
         if not self.stored.add_chunk(self._chunk_number, chunk):
             raise InputError(f"Another client is recording {self.trial}. Leave the run to it.")
         self._chunk = Chunk()
@@ -164,6 +169,7 @@ class Recorder:
     def _take_output(self, output: Output) -> None:
         is_kept = self.tally.log_characters <= LOG_CAP
         masked = self._masks.lines(output.lines if is_kept else output.lines[-TAIL_LINES:])
+        is_starting = self.tally.first_step is None
         if output.source == LEAD:
             self._read_start_up(output)
             was_past_the_end = self.tally.first_surplus_step is not None
@@ -172,6 +178,8 @@ class Recorder:
             self.lines_taken += len(output.lines)
             self._tail.extend(masked[-TAIL_LINES:])
             self._tail_attempt = output.attempt
+        if is_starting:
+            self._read_cache_lines(output.lines)
         if is_kept:
             self._keep_lines(output, masked)
 
@@ -182,6 +190,17 @@ class Recorder:
         self._chunk.versions.update(self._trainer.versions(output.lines))
         self.tally.versions |= self._chunk.versions
         self.tally.add_devices(self._trainer.devices(output.lines))
+
+    def _read_cache_lines(self, lines: Sequence[str]) -> None:
+        """All that came before the first step counts, in any attempt. That step waits for any process that compiles."""
+        first_step = self.tally.first_step
+        if first_step:
+            lines, _ = self._reader.split_at(first_step.number, lines)
+        found = CacheLines(lines)
+        add_lookups(self._chunk.cache_lookups, found.lookups)
+        add_lookups(self.tally.cache_lookups, found.lookups)
+        if found.error and not self.tally.cache_error:
+            self.tally.cache_error = self._masks.lines([found.error])[0][:_LONGEST_CACHE_ERROR]
 
     def _read_metrics(self, output: Output, was_past_the_end: bool) -> None:
         lines = output.lines

@@ -3,6 +3,7 @@
 import math
 
 from benchmarks.measure.causes import shown_tail
+from benchmarks.measure.compile_cache import cache_outcome
 from benchmarks.measure.goodput import account_of
 from benchmarks.measure.recoveries import disruption_outcomes, recoveries
 from benchmarks.measure.states import state_and_cause
@@ -55,6 +56,7 @@ def summarise(trial: Trial, workload: str | None, tally: Tally) -> Summary:
         tflops_per_chip=tflops,
         mfu=tflops / chip.bf16_tflops if tflops and chip else None,
         time_to_first_step_s=max(first.at - began, 0) if first and began else None,
+        compile_cache=_cache_outcome(tally, has_started=bool(first) or state == "succeeded"),
         last_step=last.number if last else None,
         loss=last.loss if last and math.isfinite(last.loss or 0) else None,
         restarts=interruptions.count("restart"),
@@ -80,6 +82,12 @@ def summarise(trial: Trial, workload: str | None, tally: Tally) -> Summary:
         evidence=_evidence(tally, totals, coverage),
     )
     return _without_unknown_times(summary, tally)
+
+
+def _cache_outcome(tally: Tally, has_started: bool) -> str | None:
+    """A trial that ended during its start-up may not have come to the program that matters."""
+    is_whole = has_started and not tally.gaps and not tally.messages("no_start")
+    return cache_outcome(tally.cache_lookups, trainer_of(tally.variant).step_program, is_whole)
 
 
 def _without_unknown_times(summary: Summary, tally: Tally) -> Summary:
@@ -113,6 +121,7 @@ def _evidence(tally: Tally, totals: Totals, coverage: Coverage) -> Evidence:
         unreadable_metrics=tally.metrics.unreadable,
         log_differs=tally.messages("log_differs"),
         maybe_one_run=bool(tally.messages("maybe_one_run")),
+        cache_error=tally.cache_error,
         loss_curve=tally.losses.curve(),
     )
 

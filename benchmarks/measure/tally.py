@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
+from benchmarks.measure.compile_cache import add_lookups
 from benchmarks.measure.failures import Failures
 from benchmarks.measure.log_lines import is_timed_by_lines
 from benchmarks.measure.losses import Losses, first_bad_loss
@@ -112,6 +113,9 @@ class Tally:
         self.nodes: dict[str, None] = {}
         self.images: dict[str, str] = {}
         self.versions: dict[str, str] = {}
+        self.cache_lookups: dict[str, bool] = {}
+        """Whether each program hit the compile cache before the first step, by the program's name."""
+        self.cache_error: str | None = None
         self.cursor: StoredCursor | None = None
         self.log_characters = 0
         self._step_limit = None if trainer_of(variant).stops_by_itself else variant.settings.steps
@@ -172,6 +176,8 @@ class Tally:
         for event in chunk.happenings:
             self.add(event)
         self.versions |= chunk.versions
+        add_lookups(self.cache_lookups, chunk.cache_lookups)
+        self.cache_error = self.cache_error or chunk.cache_error
         self.cursor = chunk.cursor or self.cursor
         self.log_characters += sum(characters_in(log.lines) for log in chunk.logs)
 

@@ -8,6 +8,7 @@ from typing import Any
 from benchmarks.catalogue import Model
 from benchmarks.errors import InputError
 from benchmarks.planning.command_flags import CommandReader, edits_of_command, warn_of_unread_flags
+from benchmarks.planning.compile_cache import with_cache_resolved
 from benchmarks.planning.definitions import Definitions
 from benchmarks.planning.edits import edits_in
 from benchmarks.planning.hiding import Hider
@@ -61,7 +62,7 @@ class Resolver:
         _check_containers_per_host(settings)
         resolution = trainer.resolve(with_soak_keys_applied(settings, trainer, trainers_model), trainers_model)
         self.overrode_steps |= resolution.overrode_steps
-        settings = self._without_secret_params(resolution.settings)
+        settings = self._without_secret_params(with_cache_resolved(resolution.settings))
 
         command = self._commands.read(settings) if trainer.runs_users_command else None
         edits = [*model.edits] if model else []

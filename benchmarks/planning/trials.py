@@ -6,6 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.errors import InputError
+from benchmarks.planning.compile_cache import (
+    FOLDER_VARIABLE,
+    has_cold_pathways_cache,
+    jax_cache_of,
+    pathways_scratch_of,
+    with_cache_variables,
+)
 from benchmarks.planning.hiding import with_secrets
 from benchmarks.planning.matrix import label
 from benchmarks.record import Record
@@ -84,7 +91,7 @@ def workload_for(run: RunIdentity, trial: Trial, secrets: Secrets) -> Workload:
     if settings.pathways.headless and target.pathways:
         del programs["trainer"]
     else:
-        context = TrialContext(name, output_dir, run.local, _all_filled_in(settings.params, output_dir, secrets))
+        context = TrialContext(name, output_dir, run.local, _params_of(variant, output_dir, secrets))
         programs["trainer"] = _trainer_program(trial, context, programs["trainer"].env)
 
     pathways: Pathways = settings.pathways
@@ -127,6 +134,15 @@ def _all_filled_in(values: Mapping[str, Any], output_dir: str, secrets: Secrets)
     return {name: filled_in(value, output_dir, secrets) for name, value in values.items()}
 
 
+def _params_of(variant: Variant, output_dir: str, secrets: Secrets) -> dict[str, Any]:
+    params = _all_filled_in(variant.settings.params, output_dir, secrets)
+    cache = jax_cache_of(variant.settings)
+    cache_param = trainer_of(variant).compile_cache_param
+    if cache and cache_param:
+        params[cache_param] = cache
+    return params
+
+
 def _flags_and_variables(variant: Variant, role: Role, output_dir: str, secrets: Secrets) -> Program:
     args = tuple(arg.replace(OUTPUT_DIR, output_dir) for arg in variant.flags.args(role))
     # The settings hold a flag variable only as empty text, for where there are no flags. See flag_variables.py.
@@ -158,20 +174,27 @@ def _trainer_program(trial: Trial, context: TrialContext, recipes_env: Mapping[s
     argv = with_setup(argv, settings.setup)
     our_env = {"SLICEBENCH_OUTPUT_DIR": context.output_dir, "SLICEBENCH_ROUND": str(trial.round)}
     executable = None if settings.setup else program.executable  # `setup` may install it.
-    return Program(argv, {**our_env, **program.env, **recipes_env}, executable)
+    env = {**our_env, **program.env, **recipes_env}
+    cache = jax_cache_of(settings)
+    if cache:
+        if program.env.get(FOLDER_VARIABLE, cache) != cache:
+            raise InputError(
+                f"The trainer {settings.trainer} sets {FOLDER_VARIABLE} to another folder than `compile_cache`. Leave "
+                "`compile_cache` out."
+            )
+        env = with_cache_variables(env, cache)
+    return Program(argv, env, executable)
 
 
 def _with_scratch(settings: Settings, output_root: str, trial_path: str) -> Pathways:
     """Choose Pathways' scratch folder. Trials, runs and recipes share it, since each one costs a lifecycle rule."""
     pathways = settings.pathways
-    scratch = (pathways.scratch or DEFAULT_SCRATCH).rstrip("/")
-    if not pathways.scratch and output_root.startswith("gs://"):
+    chosen = pathways.scratch or pathways_scratch_of(settings)
+    scratch = (chosen or DEFAULT_SCRATCH).rstrip("/")
+    if not chosen and output_root.startswith("gs://"):
         bucket = output_root.removeprefix("gs://").partition("/")[0]
         scratch = f"gs://{bucket}/pathways-scratch"
-    cold_cache = pathways.cold_cache
-    if cold_cache is None:
-        # With a shared compile cache, only the first trial of a variant would compile before its first step.
-        cold_cache = settings.compare_by == "first_step"
+    cold_cache = has_cold_pathways_cache(settings)
     if cold_cache:
         scratch = f"{scratch}/{trial_path}"
     return pathways.model_copy(update={"scratch": scratch, "cold_cache": cold_cache})

@@ -51,6 +51,7 @@ _LATER_COLUMNS = (
     "run_state",
     "chip_hours",
     "owner",
+    "compile_cache",
 )
 COLUMNS = (*_RUN_COLUMNS, *_VARIANT_COLUMNS, *_TRIAL_COLUMNS, *_COMPARISON_COLUMNS, *_LATER_COLUMNS)
 
@@ -119,7 +120,7 @@ def _shared_cells(result: RunResult, variant: VariantResult, stored: Variant) ->
 
 
 def _trial_cells(trial: Summary, stored: Variant) -> dict[str, Any]:
-    cells = trial.model_dump(include={*TRIAL_FIGURES, "round", "mean_step_time_s", "metrics"})
+    cells = trial.model_dump(include={*TRIAL_FIGURES, "round", "mean_step_time_s", "metrics", "compile_cache"})
     cells["units"] = {name: stored.settings.metric_info(name).unit for name in trial.metrics}
     cells["chip_hours"] = chip_hours(trial, stored.chips)
     cells["earlier_tries"] = [_outcome_cells(earlier) for earlier in trial.earlier_tries]

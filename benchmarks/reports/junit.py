@@ -103,7 +103,7 @@ def _case(result: RunResult, variant: VariantResult, trial: Summary) -> ElementT
 
 
 def _properties(variant: VariantResult, trial: Summary) -> dict[str, object]:
-    properties = trial.model_dump(include={*TRIAL_FIGURES, "mean_step_time_s"}, exclude_none=True)
+    properties = trial.model_dump(include={*TRIAL_FIGURES, "mean_step_time_s", "compile_cache"}, exclude_none=True)
     for name, value in trial.metrics.items():
         properties[f"metrics.{name}"] = value
         if variant.units.get(name):

@@ -19,6 +19,7 @@ VARIANT = Column("variant")
 MEDIAN_STEP_TIME = number("median\nstep (s)")
 MEAN_STEP_TIME = number("mean\nstep (s)")
 TOKENS = number("tokens/s\n/chip")
+CACHE_HITS = number("compile\ncache hits")
 _RATIO = number("ratio")
 INTERVAL = Column("95% interval", "unbroken")
 VERDICT = Column("verdict", "verdict")
@@ -83,6 +84,7 @@ def run_comparison_table(variants: Sequence[VariantResult], metric: MetricInfo) 
                     Column("baseline"): comparison.baseline,
                     **measures,
                     **_throughput_cells(variant),
+                    CACHE_HITS: _cache_hits(variant),
                     **_ratio_cells(comparison),
                     VERDICT: comparison.verdict,
                     CAVEATS: caveats_cell(variant),
@@ -135,6 +137,7 @@ def _figure_rows(variants: Sequence[VariantResult], metric: MetricInfo) -> list[
                 **measures,
                 **_throughput_cells(variant),
                 number("time to first\nstep (s)"): _time_to_first_step(variant),
+                CACHE_HITS: _cache_hits(variant),
             }
         )
     return rows
@@ -152,6 +155,17 @@ def _time_to_first_step(variant: VariantResult) -> str | None:
     if "first_step" in variant.metrics:
         return None  # It is the compared metric, which has a column of its own.
     return figure(variant.time_to_first_step_s, 2)
+
+
+def _cache_hits(variant: VariantResult) -> str | None:
+    """Return how many of the trials behind the variant's figures hit the compile cache, if any log tells."""
+    outcomes = [trial.compile_cache for trial in variant.trials if trial.state == "succeeded"]
+    if not any(outcomes):
+        return None
+    cell = f"{outcomes.count('hit')}/{len(outcomes)}"
+    if None in outcomes:
+        cell += f", {outcomes.count(None)} unknown"
+    return cell
 
 
 def _measure_rows(variants: Sequence[VariantResult], metric: MetricInfo) -> list[Row]:

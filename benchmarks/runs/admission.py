@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.checks.blockers import refuse_blockers
+from benchmarks.checks.compile_cache import check_cache_buckets
 from benchmarks.errors import InputError
 from benchmarks.experiments import strategy_for
 from benchmarks.listener import Listener
@@ -40,6 +41,7 @@ def admit(new_run: NewRun, store: Store, backend: Backend, listener: Listener) -
         _check_size_of_sources(trials, functools.cache(store.source))
     # The buckets come last, so that none is made for a run that is refused.
     check_output_buckets(record.variants, options, listener)
+    check_cache_buckets(record.variants, listener)
     if options.run_id:
         check_another_runs_output(record, listener)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.checks.blockers import refuse_blockers
+from benchmarks.checks.compile_cache import check_cache_buckets
 from benchmarks.errors import InputError
 from benchmarks.listener import Listener
 from benchmarks.planning.plan import Plan
@@ -96,5 +97,6 @@ def _submit(
                 f"{as_arguments}"
             )
         check_output_buckets(plan.variants, options, listener)
+        check_cache_buckets(plan.variants, listener)
         uid = backend.submit(workload)
     return SentWorkload(workload, uid, api.context, api.namespace, as_arguments)

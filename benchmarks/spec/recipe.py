@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Discriminator, Field, JsonValue, Tag, field_validator
 
 from benchmarks.spec.keys.checks import Checks
+from benchmarks.spec.keys.compile_cache import CompileCacheKeys
 from benchmarks.spec.keys.estimates import EstimateKeys
 from benchmarks.spec.keys.experiments import ExperimentKeys
 from benchmarks.spec.keys.flag_edits import FlagEdits, OwnBundleOrItsFlags, XlaFlags
@@ -51,7 +52,7 @@ class PathwaysSettings(Pathways):
     """Params that apply under Pathways alone, over `params`."""
 
 
-class VariantKeys(OwnCodeKeys, MeshKeys, MetricKeys, SoakKeys, EstimateKeys, ReferenceKeys):
+class VariantKeys(CompileCacheKeys, OwnCodeKeys, MeshKeys, MetricKeys, SoakKeys, EstimateKeys, ReferenceKeys):
     """The recipe keys that can differ between variants."""
 
     trainer: Text | None = None

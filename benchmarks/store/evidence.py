@@ -79,4 +79,6 @@ class Evidence(Record):
     """For each param that an imported log states otherwise than the recipe does, a phrase that says how."""
     maybe_one_run: bool = False
     """Its imported log may be another host's log of another trial."""
+    cache_error: str | None = None
+    """The first reason that JAX gave for not reading or not writing the compile cache."""
     loss_curve: LossCurve = Field(default_factory=LossCurve)

@@ -282,6 +282,9 @@ class Chunk(Versioned):
     readings: list[Readings] = Field(default_factory=list)
     devices: int | None = None
     """The fewest JAX devices that the trainer has logged so far."""
+    cache_lookups: dict[str, bool] = Field(default_factory=dict)
+    """Whether each program hit the compile cache before the trial's first step, by the program's name."""
+    cache_error: str | None = None
     cursor: StoredCursor | None = None
 
 
@@ -341,6 +344,8 @@ class Summary(Versioned):
     tflops_per_chip: float | None = None
     mfu: float | None = None
     time_to_first_step_s: float | None = None
+    compile_cache: str | None = None
+    """Whether its training step came from JAX's persistent cache: hit or miss. None if the log does not tell."""
     last_step: int | None = None
     loss: float | None = None
     """The loss at the last step."""

@@ -41,7 +41,7 @@ class TrialContext:
     local: bool
     """The trial runs on this machine, and not in a pod."""
     params: Mapping[str, Any]
-    """The variant's params, with secrets and the output folder filled in."""
+    """The variant's params, with secrets, the output folder and the compile cache filled in."""
 
     def python(self, settings: Settings) -> str:
         """Return the Python that runs the trainer."""
@@ -115,6 +115,12 @@ class Trainer(ABC):
     """It runs the recipe's `command`, so nothing is known of its model, its start-up or its work."""
     is_part_of_slicebench = False
     """Its image holds slicebench too, and it trains no model but its own small one."""
+    compile_cache_param: str | None = None
+    """If it sets the folder of JAX's compile cache itself, the param that names it. `compile_cache` is given there."""
+    default_compile_cache: str | None = None
+    """The folder that it sets without that param."""
+    step_program = "train_step"
+    """A regular expression for the name under which JAX compiles its training step, such as jit_train_step."""
     takes_layouts = False
     """It has the last three hooks below, so that `estimate --search` can write a recipe for it."""
     counts_microbatch_per_chip = False
@@ -146,6 +152,10 @@ class Trainer(ABC):
     @abstractmethod
     def program(self, variant: Variant, context: TrialContext) -> Program:
         """Return the argv and the variables of each trainer process. Compiler flags belong in `edits`, not here."""
+
+    def why_no_compile_cache(self, settings: Settings) -> str | None:
+        """Say why a trial with these resolved settings must compile anew, or return None if it may use a cache."""
+        return None
 
     def keys_for_argv(self, argv: Sequence[str], env: Mapping[str, str]) -> dict[str, Any] | None:
         """Return the recipe keys that would start what this argv and env start, or None for another program.

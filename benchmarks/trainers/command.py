@@ -45,6 +45,13 @@ class Command(Trainer):
         yield from super().warnings(variant)
         if self.mesh(variant):
             yield "`mesh` is checked, and has no effect unless the command reads it from SLICEBENCH_MESH."
+        command = " ".join(variant.settings.command or ())
+        is_given_the_cache = "JAX_COMPILATION_CACHE_DIR" in command
+        if variant.settings.compile_cache and "maxtext" in command.lower() and not is_given_the_cache:
+            yield (
+                "MaxText sets a compile cache of its own, in place of `compile_cache`. If the command runs MaxText, "
+                "have it pass jax_cache_dir=$JAX_COMPILATION_CACHE_DIR."
+            )
 
     def describe(self, variant: Variant) -> Description:
         """A command is often a script around MaxText, with its params."""

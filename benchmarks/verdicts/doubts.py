@@ -8,6 +8,7 @@ from statistics import fmean, median
 from benchmarks.spec.keys.metrics import CHIP_TIME
 from benchmarks.store.records import Summary
 from benchmarks.verdicts.caveats import ANY_AMOUNT, Caveat, Doubt
+from benchmarks.verdicts.compile_cache import doubts_of_cache
 from benchmarks.verdicts.cost import labels_left_out
 from benchmarks.verdicts.imported import doubts_of_import
 from benchmarks.verdicts.loss import LossFinding
@@ -43,6 +44,7 @@ def doubts_about(side: VariantTrials, baseline: VariantTrials, half_width: float
     doubts += _of_own_nodes(side, baseline, half_width)
     doubts += doubts_of_split_rounds(side, baseline)
     doubts += doubts_of_import(side, baseline)
+    doubts += doubts_of_cache(side, baseline)
     doubts += _of_overwritten_flags(side, baseline)
     if side.variant.settings.compare_by == CHIP_TIME.name:
         doubts += _of_unmeasured_work(side, baseline)

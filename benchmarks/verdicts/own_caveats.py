@@ -8,6 +8,7 @@ from benchmarks.spec.keys.metrics import CHIP_TIME
 from benchmarks.store.records import Summary
 from benchmarks.text import counted
 from benchmarks.verdicts.caveats import Caveat
+from benchmarks.verdicts.compile_cache import caveats_of_cache
 from benchmarks.verdicts.cost import cost_rule
 from benchmarks.verdicts.hopeless import is_hopeless
 from benchmarks.verdicts.imported import caveats_of_import
@@ -26,7 +27,7 @@ def own_caveats(side: VariantTrials) -> list[Caveat]:
     caveats = [*caveats_of_import(side), *_of_tries(side), *_of_faults(side), *_of_devices(side), *_of_the_log(side)]
     if side.variant.settings.compare_by == CHIP_TIME.name:
         caveats += [*_of_slow_steps(side), *_of_settling(side), *_of_the_clock(side)]
-    return [*caveats, *_of_outliers(side)]
+    return [*caveats, *caveats_of_cache(side), *_of_outliers(side)]
 
 
 def usual_drift(side: VariantTrials) -> float:

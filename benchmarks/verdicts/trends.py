@@ -12,6 +12,7 @@ from benchmarks.store.records import Summary
 from benchmarks.text import counted
 from benchmarks.verdicts.change_points import Levels
 from benchmarks.verdicts.compare import Difference, differences
+from benchmarks.verdicts.compile_cache import counts_the_compile, has_hit
 from benchmarks.verdicts.cost import CostRule, cost_rule, figures_named
 from benchmarks.verdicts.loss_trend import LossChange, loss_change
 from benchmarks.verdicts.points import Point
@@ -58,6 +59,9 @@ class Trend:
         self.rule = _rule_for(self.variant, points)
         self._labels = _labels_of(self.variant, points[-1])
         self._series = series * (1 + len(self._labels))
+        self._follows_hits = _follows_hits(self.variant, self.rule, points[-1])
+        self._trials_with_other_start = 0
+        self._runs_with_other_start = 0
 
         self.points: list[Point] = []
         self.run_costs: list[RunCost] = []
@@ -144,6 +148,8 @@ class Trend:
         if not self.rule.is_per_chip and point.chips != latest.chips:
             return
         trials = [trial for trial in point.figures() if self.rule.has_cost(trial)]
+        if trials and self._follows_hits is not None:
+            trials = self._with_the_same_start(trials)
         if not trials:
             return
         self.points.append(point)
@@ -151,9 +157,23 @@ class Trend:
         self._resolutions.append(_resolution(self.rule, trials))
         self._flop_counts.append(_flop_count(self.rule, trials))
 
+    def _with_the_same_start(self, trials: Sequence[Summary]) -> list[Summary]:
+        """Keep the trials that used the compile cache as the latest run did, and count the others."""
+        kept = [trial for trial in trials if has_hit(trial) == self._follows_hits]
+        self._trials_with_other_start += len(trials) - len(kept)
+        if not kept:
+            self._runs_with_other_start += 1
+        return kept
+
     def _left_out_notes(self) -> Iterator[str]:
         name = self.variant.name
-        left_out = len(self.all_points) - len(self.points)
+        if self._trials_with_other_start:
+            others = counted(self._trials_with_other_start, "trial")
+            if self._follows_hits:
+                yield f"{name} is judged by its trials that hit the compile cache, which leaves out {others}."
+            else:
+                yield f"{name} is judged without the {others} that hit the compile cache, as its latest run compiled."
+        left_out = len(self.all_points) - len(self.points) - self._runs_with_other_start
         if left_out and self.rule.is_per_chip:
             metric = self.variant.settings.compared_metric
             runs = counted(left_out, "run")
@@ -250,6 +270,14 @@ def _rule_for(variant: Variant, points: Sequence[Point]) -> CostRule:
     if any(rule.has_cost(trial) for trial in latest_trials):
         return rule
     return cost_rule(variant, latest_trials)
+
+
+def _follows_hits(variant: Variant, rule: CostRule, latest: Point) -> bool | None:
+    """Return whether at least half of the latest run's trials hit the compile cache, or None if that is no matter."""
+    if not counts_the_compile(variant):
+        return None
+    trials = [trial for trial in latest.figures() if rule.has_cost(trial)]
+    return 2 * sum(map(has_hit, trials)) >= len(trials)
 
 
 def _figure_names(metric: str, point: Point) -> set[str]:

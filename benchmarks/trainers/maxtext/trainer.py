@@ -53,6 +53,8 @@ _MESH_PARAM = re.compile(r"(ici|dcn)_.*|num_slices|custom_mesh")
 class MaxText(Trainer):
     options = MaxTextOptions
     faults = MAXTEXT_FAULTS
+    compile_cache_param = "jax_cache_dir"
+    default_compile_cache = "~/jax_cache"
     takes_layouts = True
     counts_microbatch_per_chip = True
 
@@ -71,6 +73,9 @@ class MaxText(Trainer):
             raise InputError(f"params.steps is {steps!r}. Give a whole number from 1, as `steps`.")
         if not self.runs_on(settings.hardware.platform):
             raise InputError(f"MaxText does not run on {settings.accelerator}. Use `trainer: axlearn`, or `command`.")
+
+        if settings.compile_cache and "M_JAX_CACHE_DIR" in settings.env_of("trainer"):
+            raise InputError("`compile_cache` and env.M_JAX_CACHE_DIR both name a compile cache. Set one to null.")
 
         params, notes = merge_params(settings, model, steps)
         problems = list(args.problems(params))
@@ -111,6 +116,12 @@ class MaxText(Trainer):
         if options.module == MODULE:
             return Program(with_any_layout(argv), _env(settings), executable=argv[0])
         return Program(argv, _env(settings))
+
+    def why_no_compile_cache(self, settings: Settings) -> str | None:
+        """With dump_hlo, MaxText only leaves its own folder unset. JAX would still take the one in its variable."""
+        if settings.trainer_options.hlo_dump or pathways.is_on(settings.params, "dump_hlo"):
+            return "MaxText is asked to dump its HLO, and a program that comes from a cache is not dumped."
+        return None
 
     def keys_for_argv(self, argv: Sequence[str], env: Mapping[str, str]) -> dict[str, Any] | None:
         from benchmarks.trainers.maxtext.from_argv import keys_for
@@ -156,6 +167,11 @@ class MaxText(Trainer):
                 )
         if (options.hlo_dump or options.profile) and settings.cluster.is_named and not settings.output_dir:
             yield "Dumps and profiles go to the pod's own disk, and are lost with it. Set `output_dir` to a bucket."
+        if settings.compile_cache and settings.params.get("jax_debug_log_modules"):
+            yield (
+                "params.jax_debug_log_modules replaces the logger that tells whether a trial hit `compile_cache`. Name "
+                "your loggers in env.JAX_DEBUG_LOG_MODULES instead."
+            )
         yield from pathways.warnings(variant)
         yield from self._warn_of_profile_after_restart(settings)
 
