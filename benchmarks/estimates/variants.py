@@ -1,4 +1,4 @@
-"""Describe a variant to the cost model. A dry run never imports this."""
+"""Describe a variant to the cost model."""
 
 from dataclasses import replace
 from typing import Any

@@ -166,9 +166,11 @@ def test_a_recipe_on_paper_trains_nothing(cli):
     assert cli.json("run", "mt_nlg_530b_ideal", "--dry-run")["items"] == []
 
 
-def test_a_dry_run_does_not_load_the_estimator():
-    code = "import sys, benchmarks as b; b.dry_run('llama_pw_vs_mcjax'); print('benchmarks.cost_model' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+def test_a_dry_run_estimates_its_cost_with_no_library_that_is_slow_to_import():
+    code = "import sys, benchmarks as b; b.dry_run('llama_pw_vs_mcjax'); print({'numpy', 'scipy'} & set(sys.modules))"
+    done = subprocess.run([sys.executable, "-c", code], text=True, capture_output=True, check=True)
+    assert "chip-hours, by the estimated steps" in done.stderr
+    assert done.stdout == "set()\n"
 
 
 def test_costs_and_results_carry_the_estimate(cli, capsys):

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support.dry_runs import without_the_cost
+
 START_S = 3 * 3600
 STALL = {"before_first_step": "10m", "after": "1m"}
 
@@ -13,7 +15,7 @@ def detached(cli, *options, queue=None, **keys):
     recipe = cli.recipe(cluster={"context": "c", "queue": queue}, **keys)
     result = cli("run", recipe, "--dry-run", "--json", *options)
     jobs = [jobset["spec"]["replicatedJobs"][0] for jobset in json.loads(result.stdout)["items"]]
-    return {job["template"]["spec"].get("activeDeadlineSeconds") for job in jobs}, result.stderr
+    return {job["template"]["spec"].get("activeDeadlineSeconds") for job in jobs}, without_the_cost(result.stderr)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.runs.test_dry_runs import containers, env, jobs, pod
+from tests.support.dry_runs import without_the_cost
 
 PUBLIC = "us-docker.pkg.dev/cloud-tpu-v2-images/cloud-pathways"
 EARLY = "us-docker.pkg.dev/cloud-tpu-v2-images/pathways"
@@ -28,7 +29,7 @@ def dry(cli):
         if "framework" not in keys.get("matrix", {}):
             keys["framework"] = "pathways"
         result = cli("run", cli.recipe(**BASE | keys), "--dry-run", "--json")
-        return json.loads(result.stdout)["items"], " ".join(result.stderr.split())
+        return json.loads(result.stdout)["items"], " ".join(without_the_cost(result.stderr).split())
 
     return dry
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.runs.test_dry_runs import jobs, pod
+from tests.support.dry_runs import without_the_cost
 
 POLICY = "cloud.google.com/placement-policy-name"
 TOPOLOGY = "cloud.google.com/gke-tpu-topology"
@@ -132,7 +133,7 @@ def test_with_the_settings_for_autopilot_nothing_reaches_into_the_host(dry, fram
 def test_several_hosts_with_no_fit_network_get_a_warning(cli, keys, warning):
     recipe = cli.recipe(**BASE | keys)
     assert warning in " ".join(cli("run", recipe, "--dry-run", "--set", "slices=2").stderr.split())
-    assert cli("run", recipe, "--dry-run").stderr == ""
+    assert without_the_cost(cli("run", recipe, "--dry-run").stderr) == ""
 
 
 @pytest.mark.parametrize(
@@ -145,4 +146,4 @@ def test_several_hosts_with_no_fit_network_get_a_warning(cli, keys, warning):
 )
 def test_gpu_hosts_whose_network_was_chosen_get_none(cli, keys):
     recipe = cli.recipe(**BASE | {"accelerator": "b200-8", "slices": 2} | keys)
-    assert cli("run", recipe, "--dry-run").stderr == ""
+    assert without_the_cost(cli("run", recipe, "--dry-run").stderr) == ""
