@@ -167,7 +167,10 @@ def test_a_recipe_on_paper_trains_nothing(cli):
 
 
 def test_a_dry_run_estimates_its_cost_with_no_library_that_is_slow_to_import():
-    code = "import sys, benchmarks as b; b.dry_run('llama_pw_vs_mcjax'); print({'numpy', 'scipy'} & set(sys.modules))"
+    code = (
+        "import logging, sys, benchmarks; logging.basicConfig(level='INFO'); benchmarks.dry_run('llama_pw_vs_mcjax'); "
+        "print({'numpy', 'scipy'} & set(sys.modules))"
+    )
     done = subprocess.run([sys.executable, "-c", code], text=True, capture_output=True, check=True)
     assert "chip-hours, by the estimated steps" in done.stderr
     assert done.stdout == "set()\n"
