@@ -13,12 +13,13 @@ from typing import NamedTuple
 from benchmarks.experiments.rounds import Rounds
 from benchmarks.experiments.sequential import decision_rounds
 from benchmarks.spec.variant import Variant
-from benchmarks.verdicts.borrowing import FEWEST_DEGREES_OF_FREEDOM, NoisePool, is_beyond_doubt
+from benchmarks.verdicts.borrowing import FEWEST_DEGREES_OF_FREEDOM, USUAL_CERTAINTY, NoisePool, is_beyond_doubt
 from benchmarks.verdicts.compare import Comparison, Rules, VariantTrials, compare, compare_costs
 from benchmarks.verdicts.intervals import t_quantile
 
 FIRST_TEST = 2
 _LATER_TESTS_THAT_BORROW = 4
+_MOST_MARGINS_OF_A_SMALL_NOISE = 0.5
 
 IsFutile = Callable[[VariantTrials, VariantTrials], bool]
 """Given a variant's fresh trials and its baseline's, it says whether to give up on a verdict."""
@@ -29,20 +30,35 @@ class Shares(NamedTuple):
 
     first_borrowed: float = 0.3
     later_borrowed: float = 0.15
-    early_own: float = 0.3
-    last_own: float = 0.25
+    early_own: float = 0.275
+    last_own: float = 0.275
+    certainty_if_noisier: float = USUAL_CERTAINTY
+    """A difference on borrowed noise must be this certain even if one side is much noisier than it seems."""
+
+    def for_noise(self, noise: float | None, margin: float) -> "Shares":
+        """Return the shares of a pair that can borrow this noise. It is not the pair's own, so the choice is free."""
+        if noise is None:
+            return self._with_one_borrowed_test(0)
+        if noise > _MOST_MARGINS_OF_A_SMALL_NOISE * margin:
+            # A few rounds cannot show `same` then. A huge difference needs next to none of the rate.
+            return self._with_one_borrowed_test(0.02)._replace(certainty_if_noisier=0.999)
+        return self
 
     def borrowed(self, most_rounds: int) -> dict[int, float]:
         later = list(decision_rounds(most_rounds))[:_LATER_TESTS_THAT_BORROW]
-        return {FIRST_TEST: self.first_borrowed, **dict.fromkeys(later, self.later_borrowed / len(later))}
+        shares = {FIRST_TEST: self.first_borrowed, **dict.fromkeys(later, self.later_borrowed / len(later))}
+        return {number: share for number, share in shares.items() if share}
 
-    def own(self, most_rounds: int, can_borrow: bool) -> dict[int, float]:
-        """With nothing to borrow, the tests on the pair's own noise get the whole rate."""
+    def own(self, most_rounds: int) -> dict[int, float]:
         *early, last = decision_rounds(most_rounds)
         shares = {number: self.early_own / len(early) for number in early}
         shares[last] = self.last_own if early else self.last_own + self.early_own
-        scale = 1 if can_borrow else 1 / (self.early_own + self.last_own)
-        return {number: share * scale for number, share in shares.items()}
+        return shares
+
+    def _with_one_borrowed_test(self, share: float) -> "Shares":
+        """The tests on the pair's own noise get the rest of the rate."""
+        scale = (1 - share) / (self.early_own + self.last_own)
+        return Shares(share, 0, self.early_own * scale, self.last_own * scale)
 
 
 class _Test(NamedTuple):
@@ -70,7 +86,7 @@ class Confirmation:
         self._is_futile = is_futile
         self._shares = shares
         self._first_round = rounds.last + 1
-        self._borrowers: set[str] = set()
+        self._shares_by_variant: dict[str, Shares] = {}
         self._latest_tests: dict[str, _Test] = {}
         self._given_up_after: dict[str, int] = {}
         self._rounds_asked = 0
@@ -102,17 +118,18 @@ class Confirmation:
     def _is_over(self, variant: Variant, baseline: Variant, count: int, pool: NoisePool) -> bool:
         side, baseline_side = self._sides(variant, baseline, count)
         noise = pool.noise_for(variant, baseline)
-        if noise and count == FIRST_TEST:
-            self._borrowers.add(variant.name)
-        can_borrow = variant.name in self._borrowers
+        if count == FIRST_TEST:
+            chosen = self._shares.for_noise(noise.noise if noise else None, self._rules.margin)
+            self._shares_by_variant[variant.name] = chosen
+        shares = self._shares_by_variant[variant.name]
 
-        share = self._shares.borrowed(self._most_rounds).get(count)
-        if can_borrow and noise and share:
+        share = shares.borrowed(self._most_rounds).get(count)
+        if noise and share:
             rules = replace(self._rules, alpha=self._rules.alpha * share, noise=noise)
-            if _settles_on_borrowed_noise(side, baseline_side, rules):
+            if _settles_on_borrowed_noise(side, baseline_side, rules, shares.certainty_if_noisier):
                 self._latest_tests[variant.name] = _Test(count, rules)
                 return True
-        share = self._shares.own(self._most_rounds, can_borrow).get(count)
+        share = shares.own(self._most_rounds).get(count)
         if share:
             rules = replace(self._rules, alpha=self._rules.alpha * share)
             self._latest_tests[variant.name] = _Test(count, rules)
@@ -141,8 +158,8 @@ class Confirmation:
         return range(self._first_round, self._first_round + count)
 
 
-def _settles_on_borrowed_noise(side: VariantTrials, baseline: VariantTrials, rules: Rules) -> bool:
-    if not is_beyond_doubt(compare_costs(side, baseline, rules), rules.alpha, rules.margin):
+def _settles_on_borrowed_noise(side: VariantTrials, baseline: VariantTrials, rules: Rules, certainty: float) -> bool:
+    if not is_beyond_doubt(compare_costs(side, baseline, rules), rules.alpha, rules.margin, certainty):
         return False
     # Some caveats that arise by chance in two rounds go away with a third.
     return compare(side, baseline, rules).verdict != "inconclusive"
@@ -151,9 +168,9 @@ def _settles_on_borrowed_noise(side: VariantTrials, baseline: VariantTrials, rul
 def rounds_to_expect(noise: float, degrees_to_borrow: int, rules: Rules, most_rounds: int) -> int:
     """Return the rounds after which two equal sides are usually found the same. A large difference takes no more."""
     can_borrow = degrees_to_borrow >= FEWEST_DEGREES_OF_FREEDOM
-    tests = [(count, share, count - 1) for count, share in Shares().own(most_rounds, can_borrow).items()]
-    if can_borrow:
-        tests += [(count, share, degrees_to_borrow) for count, share in Shares().borrowed(most_rounds).items()]
+    shares = Shares().for_noise(noise if can_borrow else None, rules.margin)
+    tests = [(count, share, count - 1) for count, share in shares.own(most_rounds).items()]
+    tests += [(count, share, degrees_to_borrow) for count, share in shares.borrowed(most_rounds).items()]
     for count, share, degrees_of_freedom in sorted(tests):
         standard_error = noise * math.sqrt(2 / count)
         if (t_quantile(degrees_of_freedom, 1 - rules.alpha * share / 2) + 1) * standard_error < rules.margin:

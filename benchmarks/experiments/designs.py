@@ -15,6 +15,7 @@ from benchmarks.store.records import Experiment
 
 AblateBy = Literal["flag", "bundle"]
 BisectBy = Literal["failure", "slowness", "loss", "check"]
+_FEWEST_VARIANTS_WORTH_A_SCREEN = 6
 
 
 class Design(ABC):
@@ -58,7 +59,13 @@ class Ablate(Design):
 
         # A detached ablation with `repeats: auto` is refused later, and need not wait for the compiler first.
         ask = changes_program if self.use_compiler and not self.is_detached else None
-        return design(plan, self.by == "bundle", self.only, self.is_detached, ask)
+        laid_out, experiment = design(plan, self.by == "bundle", self.only, self.is_detached, ask)
+        if plan.recipe.repeats is None and len(laid_out.variants) >= _FEWEST_VARIANTS_WORTH_A_SCREEN:
+            listener.note(
+                f"each part gets {laid_out.repeats} trials. With --set repeats=auto it gets one, and more only if it "
+                "seems to matter."
+            )
+        return laid_out, experiment
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from benchmarks.verdicts.noise import TIMES_NOISIER, BorrowedNoise, Scatter, wid
 from benchmarks.verdicts.sides import VariantTrials
 
 FEWEST_DEGREES_OF_FREEDOM = 3
+USUAL_CERTAINTY = 0.975
 
 
 class _Lenders(NamedTuple):
@@ -82,7 +83,7 @@ class NoisePool:
         return self._lenders_by_kind[kind]
 
 
-def is_beyond_doubt(comparison: Comparison, alpha: float, margin: float) -> bool:
+def is_beyond_doubt(comparison: Comparison, alpha: float, margin: float, certainty: float = USUAL_CERTAINTY) -> bool:
     """Return whether a verdict on borrowed noise may stand. `alpha` is that of its interval.
 
     The interval must be wholly inside the margin or wholly beyond it. A difference must also be too large for a side
@@ -96,7 +97,7 @@ def is_beyond_doubt(comparison: Comparison, alpha: float, margin: float) -> bool
         return True
     if low <= 1 + margin and high >= 1 - margin:
         return False
-    return survives_a_noisier_side(comparison, alpha, certainty=0.975)
+    return survives_a_noisier_side(comparison, alpha, certainty)
 
 
 def survives_a_noisier_side(comparison: Comparison, alpha: float, certainty: float) -> bool:

@@ -53,6 +53,14 @@ def test_the_real_compiler_tells_the_flag_that_changes_hlo_despite_dump_flags_an
     assert not (tmp_path / "dumps").exists()
 
 
+def test_an_ablation_begins_with_the_flag_that_changes_hlo_and_tries_the_others_too(cli):
+    recipe = cli.recipe(trainer="builtin", params=TINY, xla_flags={"add": [LEVEL_0, FOR_GPU, NO_FUSION]})
+    jobsets = cli.json("flags", "ablate", recipe, "--set", "repeats=auto", "--dry-run")["items"]
+    left_out = [[flag for flag in (LEVEL_0, FOR_GPU, NO_FUSION) if flag not in str(jobset)] for jobset in jobsets]
+    assert left_out[:2] == [[], [NO_FUSION]]
+    assert sorted(left_out[2:]) == [[LEVEL_0], [FOR_GPU]]
+
+
 @pytest.mark.parametrize(
     "keys",
     [{"command": ["true"]}, {"axlearn": {"module": "m", "config": "c"}}, {"accelerator": "h100-80gb-8"}],

@@ -94,10 +94,15 @@ def test_stragglers_and_an_erratic_variant_seldom_get_a_false_verdict(machines):
     assert fmean(is_false(verdict, 0, record.margin) for verdict in verdicts) <= 0.05
 
 
-@given(st.integers(3, 10_000), st.booleans())
-def test_the_tests_spend_the_false_verdict_rate_once(most, can_borrow):
-    borrowed = Shares().borrowed(most) if can_borrow else {}
-    assert sum([*borrowed.values(), *Shares().own(most, can_borrow).values()]) == pytest.approx(1)
+@given(st.integers(3, 10_000), st.sampled_from([None, 0.002, 0.01]))
+def test_the_tests_spend_the_false_verdict_rate_once(most, noise):
+    shares = Shares().for_noise(noise, margin=0.01)
+    assert sum([*shares.borrowed(most).values(), *shares.own(most).values()]) == pytest.approx(1)
+
+
+def test_a_large_borrowed_noise_settles_a_huge_difference_and_leaves_the_others_their_power():
+    assert ab_of([1, 1.01], [1.3, 1.31], noise=0.01)[0] == 4
+    assert sum(Shares().for_noise(0.01, margin=0.01).own(30).values()) == pytest.approx(0.98)
 
 
 def test_setting_stragglers_aside_does_not_shrink_ordinary_noise():

@@ -27,6 +27,12 @@ def test_an_ablation_of_thirty_flags_takes_fifty_trials_at_most(cli):
     assert "only screened" in cli("report", "r", "--format", "markdown").stdout
 
 
+def test_an_ablation_with_no_repeats_says_how_to_have_it_screened(cli):
+    ablate = ["flags", "ablate", cli.recipe(command=TRAINER, xla_flags={"add": FLAGS}), "--dry-run"]
+    assert "each part gets 9 trials. With --set repeats=auto" in cli(*ablate).stderr
+    assert "repeats=auto" not in cli(*ablate, "--set", "repeats=3").stderr
+
+
 def test_the_best_of_twelve_takes_26_trials_at_most(cli):
     result = cli.json("run", cli.recipe(command=TRAINER, goal="best", matrix={"env.COST": COSTS}), "--run-id", "r")
     [winner] = [variant for variant in result["variants"] if variant["name"] == result["ranking"][0]["variant"]]

@@ -101,7 +101,7 @@ def test_a_tuning_is_finished_exactly_when_it_has_no_next_trial(budget, step_tim
         assert run.strategy.is_finished(dict(in_order[:count])) == (count == len(in_order))
 
 
-@pytest.mark.parametrize(("repeats", "trials"), [(5, 35), (None, 29)])
+@pytest.mark.parametrize(("repeats", "trials"), [(5, 35), (None, 31)])
 def test_tuning_finds_the_low_end_of_a_large_space_within_its_budget(repeats, trials):
     record = tuning_of({"on_off": FLAGS, "params": {"size": {"low": 0, "high": 1000}}, "trials": 35}, repeats=repeats)
 
