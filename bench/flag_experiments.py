@@ -1,6 +1,7 @@
 """Ablate and tune flags of the real builtin trainer. Run as `python bench/flag_experiments.py` on a quiet machine.
 
-It fails unless ablation ranks the one harmful flag first, and tuning removes it. It takes about 45 trials.
+It fails unless a fixed and a screened ablation rank the one harmful flag first, and tuning removes it. That flag leaves
+the HLO as it is. It all takes about 70 trials.
 """
 
 import json
@@ -29,8 +30,8 @@ def slicebench(folder: str, *args: str) -> dict[str, Any]:
     return result
 
 
-def is_ranked_first(folder: str) -> bool:
-    largest_effect = slicebench(folder, "flags", "ablate", "lab.json")["effects"][0]
+def is_ranked_first(folder: str, *options: str) -> bool:
+    largest_effect = slicebench(folder, "flags", "ablate", "lab.json", *options)["effects"][0]
     return largest_effect["left_out"] == HARMFUL and largest_effect["verdict"] == "faster"
 
 
@@ -46,11 +47,13 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "lab.json").write_text(json.dumps(RECIPE))
         is_first = is_ranked_first(folder)
+        is_first_if_screened = is_ranked_first(folder, "--set", "repeats=auto", "--set", "max_repeats=5")
         is_removed = is_removed_by_tuning(folder)
     print(HARMFUL)
     print(f"  ranked first by ablation  {is_first}")
+    print(f"  and by a screened one     {is_first_if_screened}")
     print(f"  removed by tuning         {is_removed}")
-    return 0 if is_first and is_removed else 1
+    return 0 if is_first and is_first_if_screened and is_removed else 1
 
 
 if __name__ == "__main__":
