@@ -237,7 +237,12 @@ def race_table(seeds: range) -> None:
     def rows() -> Iterator[list[str]]:
         for name in MACHINES:
             yield ["evenly over 4%", *race_row(name, even, False, seeds)]
-        others = {"evenly over 4%": even, "all equal": [1] * 12, "one 3% ahead": [1, *[1.03] * 11]}
+        others = {
+            "evenly over 4%": even,
+            "evenly over 40%": [1 + 0.4 * number / 11 for number in range(12)],
+            "all equal": [1] * 12,
+            "one 3% ahead": [1, *[1.03] * 11],
+        }
         for mix, costs in others.items():
             for name in ("0.2%", "1%", "0.2%, 5% stragglers"):
                 yield [mix, *race_row(name, costs, mix == "evenly over 4%", seeds)]

@@ -30,7 +30,9 @@ def design_of_recipe(plan: Plan) -> tuple[Plan, Experiment | None]:
     if len(plan.variants) < 2:
         raise InputError("`goal: best` needs two or more variants to choose from. Add a `matrix`, or drop `goal`.")
     is_fixed = isinstance(plan.recipe.repeats, int)
-    repeats = plan.repeats if plan.recipe.repeats else ENOUGH_REPEATS
+    repeats = plan.repeats
+    if plan.recipe.repeats is None:
+        repeats = plan.recipe.max_repeats if "max_repeats" in plan.recipe.model_fields_set else ENOUGH_REPEATS
     return replace(plan, repeats=repeats), Experiment(kind="best", options={"drops": not is_fixed})
 
 

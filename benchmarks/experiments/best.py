@@ -4,11 +4,12 @@ The best of several noisy figures always looks too good, so the winner's figure 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import geometric_mean
 from typing import Any
 
+from benchmarks.experiments.best_point import loss_objection
 from benchmarks.experiments.race import Race
 from benchmarks.experiments.replay import Pending
 from benchmarks.experiments.rounds import Rounds, with_all_later_rounds
@@ -23,9 +24,14 @@ from benchmarks.verdicts.compare import Comparison, VariantTrials
 from benchmarks.verdicts.cost import BY_STEP_TIME, cost_rule
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
 from benchmarks.verdicts.ranking import Ranked
+from benchmarks.verdicts.sides import failed_by_itself
 
 _FRESH_TRIALS = 2
 """The winner gets one more if these two differ by more than the margin."""
+_MOST_WINNERS = 3
+"""If a winner proves unfit in its fresh trials, the others race again, until so many have been measured anew."""
+_FAILURES_THAT_BAR = 2
+"""One failure may be chance."""
 _MOST_NAMES = 5
 
 
@@ -35,6 +41,8 @@ class _Standing:
 
     rounds: Rounds
     race: Race
+    unfit: dict[str, str] = field(default_factory=dict)
+    """Why each variant that won a race may not be the winner, by its name."""
     fresh_rounds: range = range(0)
     pending: list[Trial] = field(default_factory=list)
 
@@ -54,7 +62,7 @@ class Best(Strategy):
         return self._standing(outcomes).pending
 
     def most_trials(self) -> int:
-        return super().most_trials() + _FRESH_TRIALS + 1
+        return super().most_trials() + min(_MOST_WINNERS, len(self.record.variants)) * (_FRESH_TRIALS + 1)
 
     def expected_trials(self, noise: float) -> int:
         """This supposes that the variants are spread evenly over 4%."""
@@ -86,14 +94,17 @@ class Best(Strategy):
             )
 
         fresh = standing.rounds.side(leader, standing.fresh_rounds)
-        ranking = _in_light_of(fresh, race.ranking(), standing.rounds.side(leader), self.record.margin)
+        raced = race.ranking()
+        ranking = _in_light_of(fresh, standing, raced, self.record.margin)
         rivals = [row.variant for row in ranking[1:] if row.could_be_best]
-        is_contradicted = rivals != [row.variant for row in race.ranking()[1:] if row.could_be_best]
-        is_decided = race.is_decided and not is_contradicted
+        is_contradicted = ranking != raced
+        is_fit = leader.name not in standing.unfit
+        is_decided = race.is_decided and is_fit and not is_contradicted
         sentences = [self._headline(leader, ranking, rivals, is_decided, standing), _fresh_sentence(fresh, standing)]
         if is_contradicted:
             sentences.append("That is worse than it did in the race, by more than the margin.")
-        sentences += self._how_it_went(race, ranking, outcomes)
+        sentences += self._about_the_loss(leader, standing)
+        sentences += self._how_it_went(standing, ranking)
         best: dict[str, Any] = {
             "variant": leader.name,
             "settings": leader.axes,
@@ -103,7 +114,7 @@ class Best(Strategy):
             "borrowed_noise": race.borrowed[-1].model_dump(mode="json") if race.borrowed else None,
         }
         return Conclusion(
-            ok=len(fresh.measured) == len(fresh.trials),
+            ok=is_fit and len(fresh.measured) == len(fresh.trials),
             statements=tuple(Statement(text=text) for text in sentences),
             summary=tuple(sentences),
             findings={"best": best},
@@ -113,24 +124,58 @@ class Best(Strategy):
 
     def _standing(self, outcomes: Outcomes) -> _Standing:
         rounds = Rounds(self, outcomes)
-        race = Race(rounds, self.record.variants, self.rules(FALSE_VERDICT_RATE), self.record.repeats)
-        standing = _Standing(rounds, race)
+        standing = _Standing(rounds, self._race(rounds, barred=()))
         try:
-            if self.options["drops"]:
-                race.run()
-            else:
-                race.run_in_full()
-            if race.leader:
-                self._measure_anew(race.leader, standing)
+            self._run(standing)
         except Pending as pending:
             standing.pending = pending.trials
         return standing
+
+    def _race(self, rounds: Rounds, barred: Sequence[str]) -> Race:
+        variants = self.record.variants
+        rules = self.rules(FALSE_VERDICT_RATE)
+        return Race(rounds, variants, rules, self.record.repeats, loss_reference=variants[0], barred=barred)
+
+    def _run(self, standing: _Standing) -> None:
+        """A further race begins with the trials that its entrants have had already."""
+        while True:
+            if self.options["drops"]:
+                standing.race.run()
+            else:
+                standing.race.run_in_full()
+            winner = standing.race.leader
+            if winner is None:
+                return
+            self._measure_anew(winner, standing)
+            fault = self._fault_of(winner, standing)
+            if fault is None:
+                return
+            standing.unfit[winner.name] = fault
+            others = [variant for variant in self.record.variants if variant.name not in standing.unfit]
+            if len(standing.unfit) == _MOST_WINNERS or not any(standing.rounds.side(each).measured for each in others):
+                return
+            standing.race = self._race(standing.rounds, barred=list(standing.unfit))
+            standing.fresh_rounds = range(0)
+
+    def _fault_of(self, winner: Variant, standing: _Standing) -> str | None:
+        """Return why a variant that has had its fresh trials may not win, if there is a reason."""
+        side = standing.rounds.side(winner)
+        failures = sum(bool(failed_by_itself(trial)) for trial in side.trials)
+        if failures >= _FAILURES_THAT_BAR:
+            return f"{failures} of its {len(side.trials)} trials failed"
+        first = self.record.variants[0]
+        fresh = standing.rounds.side(winner, standing.fresh_rounds)
+        if winner.name != first.name and loss_objection(fresh, standing.rounds.side(first), self.record.loss_tolerance):
+            return f"in fresh trials its loss departs from that of {first.name}"
+        return None
 
     def _measure_anew(self, winner: Variant, standing: _Standing) -> None:
         first_round = standing.rounds.last + 1
         standing.fresh_rounds = range(first_round, first_round + _FRESH_TRIALS)
         standing.rounds.run([winner], standing.fresh_rounds)
         logs = standing.rounds.side(winner, standing.fresh_rounds).log_costs
+        if self._fault_of(winner, standing):
+            return
         if len(logs) < _FRESH_TRIALS or max(logs) - min(logs) > self.record.margin:
             standing.fresh_rounds = range(first_round, first_round + _FRESH_TRIALS + 1)
             standing.rounds.run([winner], standing.fresh_rounds)
@@ -147,6 +192,8 @@ class Best(Strategy):
         self, leader: Variant, ranking: list[Ranked], rivals: list[str], is_decided: bool, standing: _Standing
     ) -> str:
         place = f"of the {counted(len(ranking), 'variant')} measured, by {leader.settings.compared_metric.words}"
+        if leader.name in standing.unfit:
+            return f"No variant is shown to be the best. {leader.name} ranks first {place}."
         if is_decided and not rivals:
             return f"{leader.name} is the best {place}."
         if is_decided:
@@ -157,28 +204,42 @@ class Best(Strategy):
             return f"{sentence}, but the race is not over."
         return f"{sentence}, but {_names(rivals)} could be the best." if rivals else f"{sentence}."
 
-    def _how_it_went(self, race: Race, ranking: list[Ranked], outcomes: Outcomes) -> list[str]:
-        sentences = []
+    def _about_the_loss(self, leader: Variant, standing: _Standing) -> list[str]:
+        first = self.record.variants[0]
+        logs_a_loss = any(trial.loss is not None for trial in standing.rounds.side(leader).measured)
+        if logs_a_loss and not standing.rounds.side(first).measured:
+            return [f"Its loss was not checked, since the first variant, {first.name}, has no trial that succeeded."]
+        return []
+
+    def _how_it_went(self, standing: _Standing, ranking: list[Ranked]) -> list[str]:
+        race = standing.race
+        sentences = [f"{name} led the race, but cannot win: {fault}." for name, fault in standing.unfit.items()]
         passed_over = [row.variant for row in ranking[1:] if row.ratio_to_best < 1 and not row.could_be_best]
+        passed_over = [name for name in passed_over if name not in standing.unfit]
         if passed_over:
-            sentences.append(f"Passed over for a loss that departs, or for a caveat: {_names(passed_over)}.")
-        if not race.is_sound(ranking[0].variant):
-            sentences.append("Its loss departs from its baseline's. Make sure that this is expected before you use it.")
+            first = self.record.variants[0].name
+            sentences.append(
+                f"Passed over for a caveat, or for a loss that departs from that of {first}: {_names(passed_over)}."
+            )
         ranked = {row.variant for row in ranking}
-        never_measured = list(dict.fromkeys(name for name, _ in sorted(outcomes) if name not in ranked))
+        unranked = [standing.rounds.side(variant) for variant in self.record.variants if variant.name not in ranked]
+        never_measured = [side.variant.name for side in unranked if side.trials]
         if never_measured:
             sentences.append(f"Not ranked, since no trial of it was measured: {_names(never_measured)}.")
+        never_tried = [side.variant.name for side in unranked if not side.trials]
+        if never_tried:
+            sentences.append(f"Not tried yet, and so could still be best: {_names(never_tried)}.")
         if race.screened_out:
-            sentences.append(f"After one trial that was far behind, {len(race.screened_out)} left the race.")
+            sentences.append(f"Left the race after one trial that was far behind: {_names(race.screened_out)}.")
         if race.borrowed:
             sentences.append(f"For the race, {borrowed_text(race.borrowed)}.")
         return sentences
 
 
-def _in_light_of(fresh: VariantTrials, ranking: list[Ranked], winner: VariantTrials, margin: float) -> list[Ranked]:
+def _in_light_of(fresh: VariantTrials, standing: _Standing, ranking: list[Ranked], margin: float) -> list[Ranked]:
     """If every fresh trial of the winner is much worse than its race, those that it then loses to could be the best."""
-    fresh_rounds = {trial.round for trial in fresh.trials}
-    raced = [trial for trial in winner.measured if trial.round not in fresh_rounds]
+    winner = standing.rounds.side(fresh.variant)
+    raced = [trial for trial in winner.measured if trial.round not in standing.fresh_rounds]
     if not (fresh.measured and raced):
         return ranking
     rule = cost_rule(winner.variant, winner.measured)
@@ -187,8 +248,8 @@ def _in_light_of(fresh: VariantTrials, ranking: list[Ranked], winner: VariantTri
         return ranking
     rows = []
     for row in ranking:
-        could_be_best = row.could_be_best or 1 <= row.ratio_to_best < worse_by
-        rows.append(row.model_copy(update={"could_be_best": could_be_best}))
+        beats_it_now = 1 <= row.ratio_to_best < worse_by and standing.race.is_sound(row.variant)
+        rows.append(row.model_copy(update={"could_be_best": row.could_be_best or beats_it_now}))
     return rows
 
 

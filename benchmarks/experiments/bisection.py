@@ -114,6 +114,7 @@ class Bisection(Strategy):
 
     adaptive = True
     tracked = False
+    has_an_answer_so_far = False
     asks_for_every_retry = False
     amendable = ("max_trials",)
 

@@ -4,7 +4,7 @@ Unfinished runs are resumed by these rules, so other rules need another kind of 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from statistics import quantiles
 
@@ -27,16 +27,28 @@ class Race:
     """Runs rounds from the first on, until no rival can be better than the leader by more than the margin."""
 
     def __init__(
-        self, rounds: Rounds, entrants: Sequence[Variant], rules: Rules, most_rounds: int, most_trials: float = math.inf
+        self,
+        rounds: Rounds,
+        entrants: Sequence[Variant],
+        rules: Rules,
+        most_rounds: int,
+        most_trials: float = math.inf,
+        loss_reference: Variant | None = None,
+        barred: Collection[str] = (),
     ) -> None:
-        """`rules.alpha` is the chance of dropping the best variant. `most_trials` counts those after round 1."""
+        """`rules.alpha` is the chance of dropping the best variant. `most_trials` counts those after round 1.
+
+        To win, an entrant must learn as `loss_reference` does. Those that are `barred` are only ranked, and last.
+        """
+        self._loss_reference = loss_reference
+        self._barred = barred
         self._rounds = rounds
         self._entrants = {variant.name: variant for variant in entrants}
         self._rules = rules
         self._most_rounds = most_rounds
         self._trials_left = most_trials
         self._last_round = 0
-        self._running = list(self._entrants)
+        self._running = [name for name in self._entrants if name not in barred]
         self._beaten: set[str] = set()
         self.screened_out: list[str] = []
         """Those that were dropped after a single trial."""
@@ -88,23 +100,24 @@ class Race:
         return [Ranked(variant=leader.name, ratio_to_best=1, could_be_best=True), *rows]
 
     def is_sound(self, name: str) -> bool:
-        """Return whether the entrant learns as its baseline does."""
-        baseline = self._entrants.get(self._entrants[name].baseline or "")
-        if baseline is None:
+        """Return whether the entrant is not barred, and learns as it should."""
+        if name in self._barred:
+            return False
+        if self._loss_reference is None or name == self._loss_reference.name:
             return True
-        return not loss_objection(self._side(name), self._side(baseline.name), self._rules.loss_tolerance)
+        return not loss_objection(self._side(name), self._side(self._loss_reference.name), self._rules.loss_tolerance)
 
     def _run_round(self, names: Sequence[str], number: int) -> None:
         self._last_round = number
         self._rounds.run([self._entrants[name] for name in names], [number])
 
     def _are_incomparable(self) -> bool:
-        return self.leader is None and any(self._side(name).measured for name in self._entrants)
+        return self.leader is None and any(self._side(name).measured for name in self._running)
 
     def _run_second_round(self) -> None:
         """Give a second trial to all but those that are far behind. The second trials show how far that is."""
         best_first = self._best_first(self._running)
-        waiting = [*best_first, *(name for name in self._entrants if name not in best_first)]
+        waiting = [*best_first, *(name for name in self._running if name not in best_first)]
         chosen = self._not_screened_out(waiting)
         first = self._entrants[waiting[0]]
         if not self._rounds.noise_pool().noise_for(first, first):
@@ -123,7 +136,7 @@ class Race:
         """A single slow trial says nothing if it stands apart from the field, or if trials are known to straggle."""
         leader = self.leader
         pool = self._rounds.noise_pool()
-        if leader is None:
+        if leader is None or len(self._entrants) < _FEWEST_THAT_SHOW_THE_NOISE:  # So few make no field.
             return list(names)
         apart = self._apart_from_the_field(leader)
         kept = []
@@ -167,7 +180,7 @@ class Race:
             side = self._side(name)
             if self._is_beaten(side, best, pool):
                 self._beaten.add(name)
-            elif self._could_be_much_better(side, best, pool):
+            elif self._needs_another_round(side, best, pool):
                 self._running.append(name)
 
     def _is_beaten(self, side: VariantTrials, best: VariantTrials, pool: NoisePool) -> bool:
@@ -184,8 +197,12 @@ class Race:
             return True
         return _lowest_ratio(compare_costs(side, best, rules)) > 1
 
-    def _could_be_much_better(self, side: VariantTrials, best: VariantTrials, pool: NoisePool) -> bool:
-        comparison = self._by_borrowed_noise(side, best, pool, self._rules) or compare_costs(side, best, self._rules)
+    def _needs_another_round(self, side: VariantTrials, best: VariantTrials, pool: NoisePool) -> bool:
+        """Return whether another round is worth its cost, for a rival that is not beaten."""
+        borrowing = self._by_borrowed_noise(side, best, pool, self._rules)
+        comparison = borrowing or compare_costs(side, best, self._rules)
+        if not borrowing and self._last_round == 2 and (comparison.ratio or 1) > 1 + self._rules.margin:
+            return True  # Two rounds alone seldom rule out even a clear loser.
         return _lowest_ratio(comparison) < 1 - self._rules.margin
 
     def _by_borrowed_noise(
@@ -203,7 +220,7 @@ class Race:
 
     def _could_be_best(self, side: VariantTrials, best: VariantTrials) -> bool:
         name = side.variant.name
-        if self.is_sound(best.variant.name) and not self.is_sound(name):
+        if name in self._barred or (self.is_sound(best.variant.name) and not self.is_sound(name)):
             return False
         if name not in self._beaten and name not in self.screened_out:
             return True

@@ -18,6 +18,7 @@ from benchmarks.spec.variant import Variant
 from benchmarks.store.records import Experiment
 from benchmarks.verdicts.compare import Comparison, VariantTrials
 from benchmarks.verdicts.intervals import FALSE_VERDICT_RATE
+from benchmarks.verdicts.sides import failed_by_itself
 
 _SHARES = Shares(first_borrowed=0.1, later_borrowed=0.04, early_own=0.06, last_own=0.8)
 """With so few rounds, the last test must be nearly as strong as a single one would be."""
@@ -105,9 +106,13 @@ class RacedTuning(Tuning):
             spare_trials = min(self._trial_budget - searched - 1 - 2 * self.record.repeats, _MOST_TRIALS_OF_A_RACE)
             if self.most_chip_hours():  # Only what was kept for the race is sure to be left.
                 spare_trials = min(spare_trials, self._kept_for_the_race - 1)
-            race = Race(rounds, [finish.choice.best, *finish.choice.rivals], rules, self.record.repeats, spare_trials)
+            entrants = {point.name: point for point in (finish.choice.best, *finish.choice.rivals)}
+            race = Race(rounds, list(entrants.values()), rules, self.record.repeats, spare_trials)
             race.run()
-            finish.choice = finish.choice._replace(best=race.leader or finish.choice.best)
+            best_first = [entrants[row.variant] for row in race.ranking()] or [finish.choice.best]
+            # One failure in the confirmation would leave the tuning with no gain.
+            never_failed = [point for point in best_first if not any(map(failed_by_itself, rounds.side(point).trials))]
+            finish.choice = finish.choice._replace(best=(never_failed or best_first)[0])
             pair = (finish.choice.best, self._base)
             finish.confirmation = Confirmation(rounds, [pair], rules, self.record.repeats, _has_a_failure, _SHARES)
             finish.confirmation.run()

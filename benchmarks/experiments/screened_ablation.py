@@ -229,7 +229,10 @@ class ScreenedAblation(Strategy):
                     stages.rounds.side(variant, test.confirmation.numbers) for variant in (test.variant, cell.full)
                 ]
                 effect = effect_of(group.part, sides[0], sides[1], test.comparison)
-            results.append(GroupResult(group, effect, is_narrowed=test.is_narrowed))
+            kept = tuple(effects[position].left_out for position in test.kept)
+            results.append(GroupResult(group, effect, is_narrowed=test.is_narrowed, kept=kept))
+        if len(search.untested) > 1:
+            results.append(GroupResult(group_at(search.untested), None))
         return results
 
 
@@ -240,9 +243,13 @@ def _screen_statements(effects: list[Effect], stages: _Stages) -> list[Statement
     sentences = []
     if unconfirmed:
         sentences.append(f"So far, {len(unconfirmed)} had one trial and still wait for the rest of the ablation.")
+    being_confirmed = [effect for effect in effects if effect.variant in stages.suspects and not effect.screened]
+    unsettled = [effect for effect in being_confirmed if effect.outcome == "inconclusive"]
+    if unsettled and stages.pending and not stages.searches:
+        sentences.append(f"Another {len(unsettled)} seemed to matter, and still wait for a verdict.")
     if stages.threshold is not None and len(screened) > len(unconfirmed):
         sentences.append(
-            f"Only screened: {len(screened) - len(unconfirmed)} had one trial, which moved the cost by less than "
+            f"Only screened: {len(screened) - len(unconfirmed)} had one trial, which did not stand out by "
             f"{stages.threshold:.2%}. That does not show that they are the same, and a small effect may be among them."
         )
     return [Statement(text=text) for text in sentences]

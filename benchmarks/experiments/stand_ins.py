@@ -1,7 +1,8 @@
 """This module finds parts that stand in for one another, so that leaving out either alone shows nothing.
 
 It leaves out all the parts that showed no effect. If that matters, single trials narrow it down to the fewest parts
-that do, and fresh trials confirm those. That also finds a single part that the screen has missed.
+that do, and fresh trials confirm those. One of them is then kept, and the search goes on among all the others, since a
+part may stand in for several. It also finds a single part that the screen has missed.
 """
 
 import math
@@ -38,6 +39,8 @@ class GroupTest:
     positions: Positions
     variant: Variant
     confirmation: Confirmation
+    kept: Positions
+    """One part of each group that was found before. The test holds only while these are set."""
     is_finished: bool = False
     is_narrowed: bool = False
     """Whether a search has found that each of these parts is needed for the effect."""
@@ -61,7 +64,10 @@ class StandInSearch:
         self._rounds = rounds
         self._cell = cell
         self._rules = rules
+        self._kept: Positions = ()
         self.tests: list[GroupTest] = []
+        self.untested: Positions = ()
+        """The parts that were left when the last search was over."""
 
     def run(self, positions: Positions) -> None:
         """Search among the parts at these positions."""
@@ -82,14 +88,17 @@ class StandInSearch:
                 self.tests.remove(narrowed)
                 return
             self.tests.remove(whole)
-            positions = tuple(position for position in positions if position not in fewest)
+            if len(fewest) > 1:
+                self._kept += fewest[:1]
+            positions = tuple(position for position in positions if position != fewest[0])
+        self.untested = positions
 
     def _test(self, positions: Positions) -> GroupTest:
         variant = self._without(positions)
         rules = replace(self._rules, alpha=self._rules.alpha / 2)
         most_rounds = min(_MOST_ROUNDS_OF_A_TEST, self._rounds.record.repeats)
         confirmation = Confirmation(self._rounds, [(variant, self._cell.full)], rules, most_rounds, self._is_futile)
-        test = GroupTest(positions, variant, confirmation)
+        test = GroupTest(positions, variant, confirmation, self._kept)
         self.tests.append(test)
         confirmation.run()
         test.is_finished = True

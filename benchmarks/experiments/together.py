@@ -77,6 +77,8 @@ class GroupResult:
     """What leaving out the whole group did. It is None if that was not tested, or not to the end."""
     is_narrowed: bool = False
     """Whether a search has found that the effect needs all of these parts to be left out."""
+    kept: tuple[str, ...] = ()
+    """The parts that stayed set because they stand in for some of these."""
 
     @property
     def matters(self) -> bool:
@@ -112,11 +114,15 @@ class GroupResult:
             names = f"{', '.join(labels[:-1])} and {labels[-1]}"
             return [f"{self._matter_together(effect, names)}.", self._advice(effect)]
         those = f"the {len(labels)}{self._in_cell} that showed no effect one by one"
+        if self.kept:
+            those = f"the other {len(labels)}{self._in_cell} that showed no effect one by one"
         if not effect:
             return [f"It was not tested whether {those} matter together. Do not remove them all without a test."]
         if effect.loss_departs:
             return [f"Without all of {those}, the loss departs. Do not remove them all."]
         if effect.verdict == "same":
+            if self.kept:
+                return [f"With {' and '.join(self.kept)} kept, leaving out {those} has no effect{_figures(effect)}."]
             return [f"Leaving out all of {those} has no effect either{_figures(effect)}."]
         return [f"It is inconclusive whether {those} matter together{_figures(effect)}."]
 
@@ -137,7 +143,7 @@ class GroupResult:
         if self.is_narrowed and effect.verdict == "faster":
             return "Any one of them is enough to do the harm, so remove them all."
         if self.is_narrowed:
-            return "They stand in for one another, so keep at least one."
+            return "They stand in for one another: while all other parts are set, any one of them is enough."
         if effect.verdict == "faster":
             return "To find those at fault, run `slicebench flags bisect --by slowness` with an --only for each."
         if effect.mends:

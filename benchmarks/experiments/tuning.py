@@ -18,7 +18,7 @@ from benchmarks.experiments.screening import Screen
 from benchmarks.experiments.space import Space, point_of
 from benchmarks.experiments.trials import began_under_first_release, sides_of
 from benchmarks.experiments.tuned_recipe import recipe_for
-from benchmarks.experiments.tuning_answer import change_text, gain, no_gain, with_doubts
+from benchmarks.experiments.tuning_answer import change_text, gain, no_gain, with_budget_note, with_doubts
 from benchmarks.experiments.winner_file import write_winner
 from benchmarks.experiments.wording import is_chip_time
 from benchmarks.listener import Listener
@@ -98,6 +98,7 @@ class Tuning(Strategy):
     adaptive = True
     tracked = False
     asks_for_every_retry = False
+    has_an_answer_so_far = False
     amendable = ("libtpu", "output")
 
     def __init__(self, record: RunRecord) -> None:
@@ -159,7 +160,8 @@ class Tuning(Strategy):
             return no_gain(f"No gain: of {tried} tried, none succeeded.", findings, ok=False)
         comparison = comparisons.get(choice.best.name)
         conclusion = self._judge(choice, comparison, outcomes, findings)
-        return with_doubts(conclusion, comparison.caveats if comparison else (), choice.passed_over)
+        conclusion = with_doubts(conclusion, comparison.caveats if comparison else (), choice.passed_over)
+        return with_budget_note(conclusion) if self._ran_out_of_chip_hours(outcomes) else conclusion
 
     def to_retry(self, outcomes: Outcomes, variants: Mapping[str, Variant]) -> set[Key]:
         """Once a point is being confirmed the search is over, and only the confirmation's pairs are run again."""
@@ -243,6 +245,16 @@ class Tuning(Strategy):
         if any(summary.state == "cancelled" for summary in outcomes.values()):
             return False
         return self._affords(outcomes, 1 + self._kept_for_the_end)
+
+    def _ran_out_of_chip_hours(self, outcomes: Outcomes) -> bool:
+        """Return whether the chip-hours ended the search, while points and trials were left."""
+        search = {key: trial for key, trial in outcomes.items() if trial.round == _SEARCH_ROUND}
+        trials_needed = 1 + self._kept_for_the_end
+        has_points_left = len(search) < self._space.size - 1  # One point may be the baseline itself.
+        has_trials_left = len(search) + trials_needed <= self._trial_budget
+        if began_under_first_release(self.record):  # Its answer stays as it was given.
+            return False
+        return has_points_left and has_trials_left and not self._affords(search, trials_needed)
 
     def _confirming_trials(self, outcomes: Outcomes) -> list[Trial]:
         choice = self._choice(outcomes)

@@ -69,3 +69,13 @@ def _value_text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return str(value)
+
+
+def with_budget_note(conclusion: Conclusion) -> Conclusion:
+    """Return the answer of a search that its chip-hours ended."""
+    text = (
+        "The search stopped at its budget of chip-hours with points left to try, so this is only the best answer so "
+        "far. To search further, start a new tuning with a larger --chip-hours."
+    )
+    changes = {"statements": (*conclusion.statements, Statement(text=text)), "is_cut_by_budget": True}
+    return conclusion.model_copy(update=changes)

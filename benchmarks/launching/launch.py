@@ -61,6 +61,8 @@ def resume(run: StoredRun, options: LaunchOptions, progress: Progress) -> None:
         strategy_for(run.record).check_resumable()
     if options.chip_hours is not None:
         change_budget(run, options.chip_hours)
+        if RunState(run).is_finished and not options.retry_failed:
+            progress.warn(f"run {run.record.id} has no trials left to run with --chip-hours {options.chip_hours:g}.")
     if isinstance(options.destination, InCluster):
         hand_over.resume_in_cluster(run, options.destination, options, progress)
         return

@@ -107,6 +107,8 @@ class Conclusion(Record):
     """The ranking, if the strategy draws it. Otherwise it is drawn from all the trials alike."""
     fresh_rounds: dict[str, tuple[int, ...]] = Field(default_factory=dict)
     """For a variant that was picked for its figures, the rounds that did not pick it. Its figures come from these."""
+    is_cut_by_budget: bool = False
+    """Whether the strategy itself ended its search early, to keep within the chip-hours."""
 
     # A finding has no declared type, so an infinity that was stored as a string would come back as a string.
     model_config = ConfigDict(ser_json_inf_nan="constants")

@@ -38,6 +38,8 @@ class Strategy:
     """The options of the experiment that may change when its command is repeated. They affect no finished trial."""
     borrows_noise: ClassVar[bool] = False
     """Whether the run needs to know the noise of its recipe's earlier runs."""
+    has_an_answer_so_far: ClassVar[bool] = True
+    """Whether a run that is stopped at its budget answers anything. If not, it has failed."""
 
     def __init__(self, record: RunRecord) -> None:
         self.record = record

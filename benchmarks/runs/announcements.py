@@ -24,12 +24,20 @@ def announce_cost(new_run: NewRun, listener: Listener) -> None:
         return
     for sentence in cost_sentences(record):
         listener.say(sentence)
-    if not (new_run.options.experiment or new_run.plan.recipe.goal == "best"):
-        return
-    for variant in new_run.plan.variants:
-        if variant.settings.objectives.model_fields_set - {"finite_loss"}:
+    _warn_of_ignored_keys(new_run, listener)
+
+
+def _warn_of_ignored_keys(new_run: NewRun, listener: Listener) -> None:
+    plan = new_run.plan
+    is_a_race = plan.recipe.goal == "best"
+    has_objectives = any(variant.settings.objectives.model_fields_set - {"finite_loss"} for variant in plan.variants)
+    if new_run.options.experiment:
+        if has_objectives:
             listener.warn("an experiment does not judge `objectives`. Use `run` or `soak` for that.")
-            return
+        if is_a_race:
+            listener.note("`goal: best` applies to `run`, and has no effect on this command.")
+    elif is_a_race and has_objectives:
+        listener.warn("`goal: best` does not judge `objectives`. Run the winner by itself for that.")
 
 
 def announce_limits_without_a_client(trials: Sequence[Trial], listener: Listener) -> None:

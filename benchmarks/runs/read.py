@@ -201,7 +201,7 @@ def result_of(run: StoredRun) -> RunResult:
         chip_hours=spending.chip_hours,
         cost=spending.cost,
         unpriced_chips=spending.unpriced_chips,
-        stopped_by_budget=bool(run_state.spent_budget),
+        stopped_by_budget=bool(run_state.spent_budget) or conclusion.is_cut_by_budget,
         notes=[
             *_notes(sides),
             *_interruption_notes(run_state),
@@ -217,13 +217,14 @@ def result_of(run: StoredRun) -> RunResult:
 
 
 def _marked_as_partial(conclusion: Conclusion, run_state: RunState, budget: float) -> Conclusion:
-    """Return the conclusion of a run that stopped at its budget. With no trial that succeeded, that is a failure."""
+    """Return the conclusion of a run that stopped at its budget. With no answer at all, that is a failure."""
     text = (
-        f"The run stopped before it would pass its budget of {budget:g} chip-hours, so this is only the best answer so "
-        f"far. To go on, give a larger budget: slicebench resume {run_state.run.as_arguments} --chip-hours N"
+        f"The run stopped at its budget of {budget:g} chip-hours, so this is only the best answer so far. To go on, "
+        f"give a larger budget: slicebench resume {run_state.run.as_arguments} --chip-hours N"
     )
     has_a_result = any(trial.state == "succeeded" for trial in run_state.outcomes.values())
-    changes = {"ok": conclusion.ok and has_a_result, "statements": (Statement(text=text), *conclusion.statements)}
+    is_ok = conclusion.ok and has_a_result and run_state.strategy.has_an_answer_so_far
+    changes = {"ok": is_ok, "statements": (Statement(text=text), *conclusion.statements)}
     return conclusion.model_copy(update=changes)
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks.errors import InputError
+from benchmarks.store.records import Past
 from tests.support.cheap_answers import (
     FAILS,
     FLAGS,
@@ -120,3 +121,75 @@ def test_a_tuning_races_its_best_points_unless_repeats_is_fixed(repeats, winning
     winner = run.conclusion.findings["winner"]["variant"]
     assert flags_of(run.variants[winner]) == winning_flags
     assert run.comparisons[winner].ratio == pytest.approx(truth(run.variants[winner]), rel=0.01)
+
+
+def test_a_tuning_does_not_confirm_a_point_that_crashed_in_the_race():
+    once = iter([0.8])
+
+    def truth(variant):
+        flags = flags_of(variant)
+        if flags == {FLAGS[0]}:
+            return next(once, FAILS)
+        return 0.9 if FLAGS[1] in flags else 1
+
+    run = run_on(Machines(), tuning_record(FLAGS[:2]), truth, 0)
+    assert FLAGS[1] in flags_of(run.variants[run.conclusion.findings["winner"]["variant"]])
+
+
+@pytest.mark.parametrize("repeats", [None, 2])
+@pytest.mark.parametrize("crasher", [[0.8, FAILS], [0.8, 0.8, FAILS], [0.8, 0.8, 0.8, FAILS]])
+def test_a_leader_that_keeps_crashing_gives_way_to_the_next(crasher, repeats):
+    run = scripted(race_record(6, repeats=repeats), [[1], crasher, [1.05], [1.1], [1.15], [1.2]])
+    could_be_best = {row.variant: row.could_be_best for row in run.conclusion.ranking}
+    assert (winner_of(run), could_be_best["N=1"], run.conclusion.ok) == (0, False, True)
+    assert len(run.outcomes) <= run.strategy.most_trials()
+
+
+def test_with_only_crashing_leaders_none_is_called_the_best():
+    conclusion = scripted(race_record(2), [[FAILS], [1, FAILS]]).conclusion
+    assert (conclusion.ok, conclusion.findings["best"]["decided"]) == (False, False)
+    assert conclusion.answer[0].startswith("No variant is shown to be the best")
+
+
+def with_loss(seconds, loss):
+    return {"state": "succeeded", "step_time_s": seconds, "last_step": 9, "loss": loss}
+
+
+def test_a_loss_that_departs_only_in_the_fresh_trials_does_not_win():
+    losses = iter([3, 3])
+    run = simulate(race_record(2), lambda cell: with_loss(0.5, next(losses, 9)) if cell.baseline else with_loss(1, 3))
+    assert winner_of(run) == 0 and "in fresh trials its loss departs" in " ".join(run.conclusion.answer)
+
+
+@pytest.mark.parametrize("axes", [("env.N", "env.M"), ("env.M", "env.N")])
+def test_the_loss_is_checked_along_every_axis(axes):
+    record = record_of(goal="best", matrix={axis: [0, 1] for axis in axes})
+    assert winner_of(simulate(record, lambda cell: with_loss(0.5, 9) if cell.axes["env.N"] else with_loss(1, 3))) == 0
+
+
+def test_a_loss_that_could_not_be_checked_is_said_to_be():
+    run = simulate(race_record(2), lambda cell: with_loss(1, 9) if cell.baseline else {"state": "failed"})
+    assert "Its loss was not checked" in " ".join(run.conclusion.answer)
+
+
+@pytest.mark.parametrize("others", [[[1]], [[1], [1.3]]])
+def test_among_few_variants_one_trial_drops_none(others):
+    record = race_record(len(others) + 1)
+    past = Past(runs=("earlier",), noise=0.002, degrees_of_freedom=20)
+    record = record.model_copy(update={"past": {record.variants[0].kind_of_trial: past}})
+    assert winner_of(scripted(record, [[1.15, 0.9], *others])) == 0
+
+
+def test_a_clear_loser_is_ruled_out_with_no_noise_to_borrow():
+    conclusion = scripted(race_record(2), [[1], [1.1, 1.12, 1.11]]).conclusion
+    assert [row.could_be_best for row in conclusion.ranking] == [True, False]
+
+
+def test_a_race_that_is_cut_short_names_the_variants_that_it_has_not_tried():
+    run = scripted(race_record(3), [[1], [2], [0.5]])
+    run.outcomes = {key: trial for key, trial in run.outcomes.items() if key[1] == 1 and key[0] != "N=2"}
+    assert "Not tried yet, and so could still be best: N=2." in run.conclusion.answer
+
+
+def test_max_repeats_bounds_a_race_that_has_no_repeats():
+    assert (race_record().repeats, race_record(max_repeats=3).repeats) == (5, 3)

@@ -1,5 +1,6 @@
 """An ablation with `repeats: auto` screens its parts, confirms the suspects, and looks for stand-ins."""
 
+import math
 from functools import partial
 
 import pytest
@@ -81,6 +82,31 @@ def test_two_separate_pairs_are_both_found():
     pairs = [FLAGS[2:4], [FLAGS[10], FLAGS[25]]]
     run = ablated(lambda variant: by_flags({}, pairs[0], 0.1)(variant) * by_flags({}, pairs[1], 0.04)(variant))
     assert [group["left_out"] for group in run.conclusion.findings["together"] if group["matters"]] == pairs
+
+
+@pytest.mark.parametrize(
+    "is_enough",
+    [
+        pytest.param(lambda has: has[0] or (has[1] and has[2]), id="one stands in for each of two"),
+        pytest.param(lambda has: has[1] or (has[0] and has[2]), id="the same, but not the first"),
+        pytest.param(lambda has: sum(has) >= 2, id="any two of three"),
+    ],
+)
+def test_all_that_the_last_test_clears_can_be_removed_together(is_enough):
+    def cost_with(flags):
+        return 1 if is_enough([flag in flags for flag in FLAGS[:3]]) else 1.1
+
+    conclusion = ablated(lambda variant: cost_with(flags_of(variant))).conclusion
+    *found, cleared = conclusion.findings["together"]
+    assert found and cleared["verdict"] == "same"
+    assert cost_with(set(FLAGS) - set(cleared["left_out"])) == 1
+    assert any(line.startswith(f"With {FLAGS[0]} ") and " kept, " in line for line in conclusion.answer)
+
+
+def test_the_parts_that_are_left_after_the_last_search_are_not_cleared():
+    pairs = [FLAGS[start : start + 2] for start in (0, 2, 4, 6)]
+    run = ablated(lambda variant: math.prod(by_flags({}, pair)(variant) for pair in pairs))
+    assert [group["tested"] for group in run.conclusion.findings["together"]][-1] is False
 
 
 def test_many_small_effects_are_said_to_matter_together():
