@@ -4,12 +4,10 @@ The loop stores what it is about to do before it does it. So it can be killed at
 """
 
 import contextlib
-import math
 import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 
 from benchmarks.errors import InputError
 from benchmarks.loop.allocation import Allocation, trials_of
@@ -20,6 +18,7 @@ from benchmarks.loop.progress import Progress
 from benchmarks.loop.recorder import Recorder
 from benchmarks.loop.strategy import Strategy, without_outcome
 from benchmarks.loop.submitter import Submitter
+from benchmarks.loop.waiting import Waiting
 from benchmarks.loop.watchdog import Watchdog
 from benchmarks.measure.goodput import last_heard
 from benchmarks.measure.old_summaries import by_one_rule, finished_trials
@@ -62,9 +61,8 @@ class Driver:
         self.outcomes = finished_trials(run, self._begun, strategy.remeasures)
         self._live: dict[str, Watchdog] = {}
         """The trials that are being followed, by the names of their workloads."""
-        self._waiting: deque[Trial] = deque()
-        """The trials of the current batch that have no workload yet."""
         self._sharing = Sharing(run.record, secrets)
+        self._waiting = Waiting(run.record, backend, self._sharing)
         self._allocations: dict[str, Allocation] = {}
         """Those of the live workloads that are shared, by their names."""
         self._may_note_turns = True
@@ -184,18 +182,17 @@ class Driver:
             if self._may_have_been_sent(trial) and (not self._cancelled or self._submitter.find(trial)):
                 already_sent.append(trial)
             else:
-                waiting.append(trial)
+                waiting.trials.append(trial)
         self._adopt(already_sent)
-        while waiting or self._live:
+        while waiting.trials or self._live:
             if self._is_cancelled():
-                self._cancel(waiting)
+                self._cancel(waiting.trials)
             if self._has_new_failure:
                 self._has_new_failure = False
-                still_wanted = self.strategy.still_wanted(waiting, self.outcomes)
-                waiting.clear()
-                waiting.extend(still_wanted)
-            affordable = self._keep_to_budget(waiting)
-            self._start_groups(self._take_those_that_fit(waiting, affordable))
+                waiting.trials = deque(self.strategy.still_wanted(waiting.trials, self.outcomes))
+            affordable = self._keep_to_budget(waiting.trials)
+            live = [watchdog.recorder.workload for watchdog in self._live.values()]
+            self._start_groups(waiting.take_those_that_fit(live, affordable))
             if self._live:
                 self._take_events()
 
@@ -216,39 +213,6 @@ class Driver:
             watchdog.stop("cancelled", OVER_BUDGET)
         return 0
 
-    def _take_those_that_fit(self, waiting: deque[Trial], affordable: int) -> list[list[Trial]]:
-        """Take as many workloads from the front of `waiting` as the run's limits allow now, each as its trials."""
-        most_trials = self._most_trials_at_once()
-        most_chips = self.run.record.max_chips or math.inf
-        chips = sum(watchdog.recorder.workload.chips for watchdog in self._live.values())
-        taken: list[list[Trial]] = []
-        while affordable and len(self._live) + len(taken) < most_trials:
-            chips += waiting[0].variant.chips
-            # A trial that is over the limit by itself runs alone. Otherwise it would wait for ever.
-            if chips > most_chips and (self._live or taken):
-                break
-            group = [waiting.popleft()]
-            if self.run.record.share_allocation and isinstance(self.backend, RunsTurns):
-                group = self._sharing.with_companions(group[0], list(islice(waiting, affordable - 1)))
-                self._stop_waiting(group[1:])
-            affordable -= len(group)
-            taken.append(group)
-        return taken
-
-    def _most_trials_at_once(self) -> float:
-        record = self.run.record
-        if not self.backend.durable:
-            return 1
-        if record.max_parallel:
-            return record.max_parallel
-        return math.inf if record.max_chips else 1
-
-    def _stop_waiting(self, trials: Sequence[Trial]) -> None:
-        keys = {_key_of(trial) for trial in trials}
-        others = [trial for trial in self._waiting if _key_of(trial) not in keys]
-        self._waiting.clear()
-        self._waiting.extend(others)
-
     def _adopt(self, trials: Sequence[Trial]) -> None:
         """Follow the workloads that an earlier client has sent, or had set out to send."""
         intents = {trial.id: self._submitter.shared_intent(trial) for trial in trials}
@@ -257,7 +221,7 @@ class Driver:
         for intent in sorted(filter(None, intents.values()), key=lambda intent: intent.turn):
             if intent.workload not in self._allocations:
                 allocation = Allocation(self._sharing, trials_of(intent, self._variants), intent.workload, intent.turn)
-                self._stop_waiting(allocation.later_trials)
+                self._waiting.remove(allocation.later_trials)
                 self._start_shared(allocation)
 
     def _start_groups(self, groups: Sequence[Sequence[Trial]]) -> None:
@@ -404,7 +368,7 @@ class Driver:
             if self._submitter.was_intended(trial):  # Its turn did come, under a client that died just then.
                 self._end_unfollowed(self._recorder(trial), Decision(self.backend.now(), "lost", _TURN_LOST))
             else:
-                self._waiting.appendleft(trial)
+                self._waiting.trials.appendleft(trial)
 
     def _finish(self, recorder: Recorder) -> None:
         """Store an ended trial's summary, and only then release its workload."""

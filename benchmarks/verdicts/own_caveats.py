@@ -76,10 +76,9 @@ def _of_tries(side: VariantTrials) -> Iterator[Caveat]:
         yield Caveat(kind="failed_trials", message=message)
     retried = [trial for trial in side.trials if trial.earlier_tries]
     if retried:
-        causes_of_retries = {
-            earlier.cause and earlier.cause.kind for trial in retried for earlier in trial.earlier_tries
-        }
-        why = "after a stop at the budget" if causes_of_retries == {"budget"} else "by --retry-failed"
+        earlier_causes = [earlier.cause for trial in retried for earlier in trial.earlier_tries]
+        is_for_the_budget = all(cause and cause.kind == "budget" for cause in earlier_causes)
+        why = "after a stop at the budget" if is_for_the_budget else "by --retry-failed"
         yield Caveat(kind="retries", message=f"{name} was run again in {_rounds(retried)}, {why}.")
 
 

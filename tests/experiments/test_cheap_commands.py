@@ -110,6 +110,7 @@ def test_a_trial_that_would_pass_the_budget_is_stopped_and_runs_again_with_a_lar
     finished = cli.json(*arguments, 60 * A_SECOND)
     assert not finished["stopped_by_budget"] and [trial["state"] for trial in trials_of(finished)] == ["succeeded"]
     assert finished["chip_hours"] > stopped["chip_hours"]
+    assert "--retry-failed" not in str(finished["variants"][0]["caveats"])
 
 
 def test_a_tuning_whose_search_the_budget_ended_says_so(cli):
