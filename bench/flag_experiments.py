@@ -1,7 +1,7 @@
 """Ablate and tune flags of the real builtin trainer. Run as `python bench/flag_experiments.py` on a quiet machine.
 
 It fails unless a fixed and a screened ablation rank the one harmful flag first, and tuning removes it. That flag leaves
-the HLO as it is. It all takes about 70 trials.
+the HLO as it is. It all takes about 90 trials.
 """
 
 import json
