@@ -114,13 +114,12 @@ def test_a_trial_that_would_pass_the_budget_is_stopped_and_runs_again_with_a_lar
 
 
 def test_a_tuning_whose_search_the_budget_ended_says_so(cli):
-    tune = {"on_off": FLAGS[:8], "use_compiler": False}
-    recipe = cli.recipe(command=TRAINER, env={"TAKES_S": "0.1"}, tune=tune, repeats=2)
-    result = cli("flags", "tune", recipe, "--chip-hours", 3 * A_SECOND, "--run-id", "r", "--trials", 100)
-    assert "only the best answer so far" in " ".join(result.stdout.split())
-    assert cli.json("show", "r")["stopped_by_budget"]
-    assert "no trials left to run" in cli("resume", "r", "--chip-hours", 1).stderr
-    assert not cli.json("flags", "tune", recipe, "--chip-hours", 1, "--trials", 6)["stopped_by_budget"]
+    # On any machine, this pays for one point and for too few of the twenty rounds.
+    tune = {"on_off": FLAGS[:8], "use_compiler": False, "chip_hours": 2 * A_SECOND}
+    recipe = cli.recipe(command=TRAINER, tune=tune, env={"TAKES_S": "0.3"}, repeats=20)
+    stopped = cli.json("flags", "tune", recipe, "--run-id", "r", status=1)
+    assert stopped["stopped_by_budget"] and "only the best answer so far" in stopped["answer"][-1]
+    assert "no trials left to run" in cli("resume", "r", "--chip-hours", 1, status=1).stderr
 
 
 def test_a_bisection_that_its_budget_stops_has_failed(cli):

@@ -193,3 +193,11 @@ def test_a_race_that_is_cut_short_names_the_variants_that_it_has_not_tried():
 
 def test_max_repeats_bounds_a_race_that_has_no_repeats():
     assert (race_record().repeats, race_record(max_repeats=3).repeats) == (5, 3)
+
+
+@pytest.mark.parametrize("repeats", [None, 5])
+@pytest.mark.parametrize(("chip_hours", "is_cut"), [(2.5, True), (100, False)])
+def test_a_tuning_is_marked_only_if_the_chip_hours_ended_its_search(repeats, chip_hours, is_cut):
+    run = run_on(Machines(), tuning_record(FLAGS[:8], repeats=repeats, chip_hours=chip_hours), lambda _: 1, 0)
+    assert (run.conclusion.is_cut_by_budget, run.conclusion.ok) == (is_cut, True)
+    assert len(run.outcomes) * 390 / 3600 <= chip_hours
