@@ -198,7 +198,7 @@ def test_cancel_removes_the_jobset_of_a_finished_run(cli, recipe, jobsets, monke
 
 
 def test_a_detached_trial_that_hangs_ends_at_its_deadline_with_no_client(cli, held, jobsets, pods, monkeypatch):
-    monkeypatch.setattr("benchmarks.planning.deadlines._longest_start_s", lambda settings: 0)
+    monkeypatch.setattr("benchmarks.planning.deadlines.longest_start_s", lambda settings: 0)
     held(stall={"before_first_step": 10, "after": 0.5})
     cli.wait_until(lambda: jobsets()[0].get("status", {}).get("terminalState"), 240, every=0.5)
     cli.wait_until(lambda: all(pod.status.phase != "Running" for pod in pods()))
