@@ -38,14 +38,16 @@ class Bucket:
 
     poll_s = 5.0
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, called: str = "store") -> None:
+        """Messages speak of the place as the `called`."""
         match = _URL.fullmatch(url)
         if not match or {".", ".."} & set(url.split("/")):
-            raise InputError(f"The store {url} is not a bucket's address. Write it as gs://bucket/prefix.")
+            raise InputError(f"The {called} {url} is not a bucket's address. Write it as gs://bucket/prefix.")
         self._name = match[1]
         path = match[2] or ""
         self._prefix = "".join(f"{part}/" for part in path.split("/") if part)
         self.place = f"gs://{self._name}/{self._prefix}".rstrip("/")
+        self._named = f"{called} {self.place}"
         self._opened: Any = None
 
     def create(self, key: str, data: bytes) -> bool:
@@ -98,20 +100,25 @@ class Bucket:
         self._with_retries(delete)
 
     def size(self, folder: str) -> int:
-        return sum(self._sizes_below(folder).values())
+        return sum(self.sizes(f"{folder}/").values())
+
+    def size_of(self, key: str) -> int | None:
+        """Return the bytes of one object, or None if there is none."""
+        blob = self._with_retries(lambda: self._bucket().get_blob(self._prefix + key, **_ONCE))
+        return None if blob is None else int(blob.size or 0)
 
     def delete_all(self, key: str) -> None:
         with ThreadPoolExecutor(READERS) as pool:
-            list(pool.map(self.delete, [key, *self._sizes_below(key)]))
+            list(pool.map(self.delete, [key, *self.sizes(f"{key}/")]))
 
     def is_behind_a_link(self, key: str) -> bool:
         return False
 
-    def _sizes_below(self, folder: str) -> dict[str, int]:
-        """Return the size of each object below the folder, however deep, by its key."""
+    def sizes(self, start: str = "") -> dict[str, int]:
+        """Return the size of each object whose key begins with `start`, however deep it lies, by its key."""
 
         def list_sizes() -> dict[str, int]:
-            prefix = f"{self._prefix}{folder}/"
+            prefix = self._prefix + start
             fields = "items(name,size),nextPageToken"
             blobs = self._bucket().list_blobs(prefix=prefix, page_size=_PAGE, fields=fields, **_ONCE)
             return {blob.name.removeprefix(self._prefix): blob.size or 0 for blob in blobs}
@@ -157,19 +164,19 @@ class Bucket:
     def _our_error(self, failure: Exception) -> Exception:
         """Return the error to raise for a failure of the client library. It is Down if waiting may help."""
         if isinstance(failure, auth.DefaultCredentialsError):
-            return Unreachable(f"There are no Google credentials for the store {self.place}. {_LOG_IN}")
+            return Unreachable(f"There are no Google credentials for the {self._named}. {_LOG_IN}")
         if isinstance(failure, statuses.NotFound):
             message = f"There is no bucket {self._name}. Make it with: gcloud storage buckets create gs://{self._name}"
             return InputError(message) if self._opened is None else Unreachable(message)
         if isinstance(failure, statuses.GoogleAPICallError):
             status = int(failure.code or 500)
             if status in (408, 429) or status >= 500:
-                return Down(f"The store {self.place} answers {status}.")
+                return Down(f"The {self._named} answers {status}.")
             advice = f"It needs roles/storage.objectUser. {_LOG_IN}" if status in (401, 403) else ""
-            return Unreachable(f"The store {self.place} refuses us with {status}: {failure.message[:400]} {advice}")
+            return Unreachable(f"The {self._named} refuses us with {status}: {failure.message[:400]} {advice}")
         if isinstance(failure, auth.GoogleAuthError) and not (_is_network_failure(failure) or failure.retryable):
-            return Unreachable(f"The credentials for the store {self.place} do not work: {failure} {_LOG_IN}")
-        return Down(f"The store {self.place} does not answer ({type(failure).__name__}).")
+            return Unreachable(f"The credentials for the {self._named} do not work: {failure} {_LOG_IN}")
+        return Down(f"The {self._named} does not answer ({type(failure).__name__}).")
 
 
 def _is_network_failure(failure: BaseException) -> bool:

@@ -15,6 +15,7 @@ from benchmarks.planning.recipients import Recipients
 from benchmarks.planning.trials import RunIdentity
 from benchmarks.record import Record
 from benchmarks.spec.variant import Variant
+from benchmarks.store.artifact import Artifact
 from benchmarks.store.cause import Cause as Cause
 from benchmarks.store.evidence import SLOW, Evidence
 from runner.events import Ended, Exited, Gap, Interrupted, Started, StoredCursor
@@ -375,6 +376,7 @@ class Summary(Versioned):
     versions: dict[str, str] = Field(default_factory=dict)
     imported_from: tuple[str, ...] = ()
     """The files that it was read from, if it ran elsewhere."""
+    artifacts: tuple[Artifact, ...] = ()
     evidence: Evidence | None = None
     earlier_tries: tuple["Summary", ...] = ()
     """The tries of this trial that `--retry-failed` replaced, the oldest first. Each is stored in its own folder."""
