@@ -51,6 +51,7 @@ def check_before_launch(
         _warn(refused_params(plan), listener)
     _warn(list(_warnings_about_files(plan.variants)), listener)
     _note_early_end(plan.variants, listener)
+    _note_profiles_of_commands(plan.variants, listener)
 
 
 def _is_about_the_commands_own_flags(finding: Finding, variant: Variant) -> bool:
@@ -121,6 +122,14 @@ def _note_early_end(variants: Sequence[Variant], listener: Listener) -> None:
                 f"it ends after {steps:,} steps if they come before its duration. Lift that with --set steps=null."
             )
             return
+
+
+def _note_profiles_of_commands(variants: Sequence[Variant], listener: Listener) -> None:
+    if any(variant.settings.profile and trainer_of(variant).runs_users_command for variant in variants):
+        listener.note(
+            "the command must take the profile itself: SLICEBENCH_PROFILE_STEPS steps, from the step "
+            "SLICEBENCH_PROFILE_FIRST_STEP on, into SLICEBENCH_PROFILE_DIR."
+        )
 
 
 def _warn(warnings: Sequence[str], listener: Listener) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from pydantic import Field
 
+from benchmarks.checks.blockers import blockers
 from benchmarks.checks.flags import Answer, CompilerChecks
 from benchmarks.checks.memory import check_memory
 from benchmarks.checks.model import Compiled
@@ -16,7 +17,7 @@ from benchmarks.record import Record
 from benchmarks.spec.keys.checks import Checks
 from benchmarks.spec.variant import Variant
 from benchmarks.text import figure
-from benchmarks.trainers.registry import is_only_on_paper, trainer_of
+from benchmarks.trainers.registry import is_only_on_paper
 from runner.forecast import spoken
 from runner.hardware.chips import GIB
 
@@ -99,7 +100,7 @@ class _Report:
 
     def add_blockers(self) -> None:
         """Add what stops a real run from starting, although a dry run renders in spite of it."""
-        for blocker in trainer_of(self.variant).blockers(self.variant):
+        for blocker in blockers([self.variant]):
             self.findings.append(Finding(severity="error", message=blocker))
 
     def ask_compiler(self, compilers: CompilerChecks) -> None:

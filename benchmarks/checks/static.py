@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Literal
 
+from benchmarks.checks.artifacts import artifact_warnings
 from benchmarks.checks.compile_cache import compile_cache_warnings
 from benchmarks.checks.networks import network_warnings
 from benchmarks.checks.pathways import pathways_warnings
@@ -42,7 +43,7 @@ def static_findings(variant: Variant, with_known_refusals: bool = True) -> Itera
     for message in chain(pathways_warnings(settings), network_warnings(settings), compile_cache_warnings(variant)):
         yield Finding(severity="warning", message=message)
     try:
-        for message in chain(variant.cautions, trainer_of(variant).warnings(variant)):
+        for message in chain(variant.cautions, artifact_warnings(variant), trainer_of(variant).warnings(variant)):
             yield Finding(severity="warning", message=message)
     except InputError as error:
         for problem in error.problems:

@@ -417,6 +417,7 @@ class Driver:
     def _record_outcome(self, recorder: Recorder) -> None:
         trial = recorder.trial
         self._begun[_key_of(trial)] = trial
+        recorder.record_artifacts(self.run.record)
         summary = with_earlier_tries(self.run, trial, recorder.finish())
         self._has_new_failure |= summary.state == "failed"
         self.outcomes[_key_of(trial)] = summary

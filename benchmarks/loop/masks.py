@@ -32,6 +32,12 @@ class Masks:
             return [f"[Lines are left out here: {', '.join(self._missing)} was not exported, so it cannot be masked.]"]
         return self._masker.masked_lines(lines)
 
+    def message(self, text: str) -> str:
+        return self._masker.masked(text)
+
+    def may_hold_a_secret(self, text: str) -> bool:
+        return bool(self._missing or self._masker.spans_in(text))
+
     def event(self, event: Event) -> Event:
         """The cluster's messages may quote a manifest or a log."""
         changes: dict[str, Any] = {}

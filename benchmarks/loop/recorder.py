@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from benchmarks.errors import InputError
+from benchmarks.loop.artifacts import list_artifacts
 from benchmarks.loop.masks import Masks
 from benchmarks.measure.causes import shown_tail
 from benchmarks.measure.compile_cache import CacheLines, add_lookups
@@ -11,9 +12,10 @@ from benchmarks.measure.log_lines import StepReader, step_pattern_of
 from benchmarks.measure.metrics import MetricReader
 from benchmarks.measure.summary import TAIL_SHOWN, summarise
 from benchmarks.measure.tally import Tally, characters_in
+from benchmarks.planning.artifacts import named_files
 from benchmarks.planning.trials import Trial
 from benchmarks.spec.secrets import Secrets
-from benchmarks.store.records import Chunk, Log, Mark, Steps, Summary, TrialEvent
+from benchmarks.store.records import Chunk, Log, Mark, RunRecord, Steps, Summary, TrialEvent
 from benchmarks.store.runs import StoredTrial
 from benchmarks.trainers.registry import trainer_of
 from runner.events import (
@@ -136,7 +138,7 @@ class Recorder:
         """Store all that is buffered as one chunk, together with the cursor."""
         self._flushed_at = time.monotonic()
         chunk = self._chunk
-        has_facts = chunk.versions or chunk.readings or chunk.cache_lookups
+        has_facts = chunk.versions or chunk.readings or chunk.cache_lookups or chunk.listing
         if not (chunk.logs or chunk.happenings or has_facts or self._buffered_steps()):
             return
         so_far = {"devices": self.tally.devices, "cache_error": self.tally.cache_error}
@@ -145,6 +147,17 @@ class Recorder:
             raise InputError(f"Another client is recording {self.trial}. Leave the run to it.")
         self._chunk = Chunk()
         self._chunk_number += 1
+
+    def record_artifacts(self, run: RunRecord) -> None:
+        """List the files of a trial that has ended. They go into a chunk, so that a rebuilt summary has them too."""
+        if self.tally.listing or not named_files(self.trial.variant):
+            return
+        outcome = summarise(self.trial, self.workload.name, self.tally)
+        if outcome.started is None and outcome.state in ("cancelled", "failed"):
+            return  # It never ran.
+        self.flush()  # A listing may take long, and the trial's end must not wait for it.
+        self.tally.listing = list_artifacts(run, self.trial, outcome, self._masks)
+        self._chunk = Chunk(listing=self.tally.listing)
 
     def finish(self) -> Summary:
         """Store what is buffered and then the trial's summary, and return the summary."""

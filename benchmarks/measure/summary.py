@@ -14,6 +14,7 @@ from benchmarks.measure.validity import late_start
 from benchmarks.measure.wholeness import Coverage, coverage_of
 from benchmarks.planning.trials import Trial
 from benchmarks.spec.variant import Variant
+from benchmarks.store.artifact import Listing
 from benchmarks.store.evidence import Evidence
 from benchmarks.store.records import Cause, Summary
 from benchmarks.trainers.registry import trainer_of
@@ -39,6 +40,7 @@ def summarise(trial: Trial, workload: str | None, tally: Tally) -> Summary:
     account = account_of(tally)
     attempts = tally.in_order
     interruptions = [attempt.interrupted.kind for attempt in attempts if attempt.interrupted]
+    listing = tally.listing or Listing()
     summary = Summary(
         variant=variant.name,
         round=trial.round,
@@ -79,6 +81,8 @@ def summarise(trial: Trial, workload: str | None, tally: Tally) -> Summary:
         images=tally.images,
         versions=tally.versions,
         imported_from=tally.messages("imported"),
+        artifacts=listing.artifacts,
+        artifact_problems=listing.problems,
         evidence=_evidence(tally, totals, coverage),
     )
     return _without_unknown_times(summary, tally)

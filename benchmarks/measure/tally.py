@@ -17,6 +17,7 @@ from benchmarks.measure.step_counter import Replay, StepCounter
 from benchmarks.measure.streaming import StepSet
 from benchmarks.measure.timing import Timing
 from benchmarks.spec.variant import Variant
+from benchmarks.store.artifact import Listing
 from benchmarks.store.records import Chunk, Decision, Mark, MarkKind, Steps, TrialEvent
 from benchmarks.store.runs import StoredTrial
 from benchmarks.trainers.registry import trainer_of
@@ -116,6 +117,7 @@ class Tally:
         self.cache_lookups: dict[str, bool] = {}
         """Whether each program hit the compile cache before the first step, by the program's name."""
         self.cache_error: str | None = None
+        self.listing: Listing | None = None
         self.cursor: StoredCursor | None = None
         self.log_characters = 0
         self._step_limit = None if trainer_of(variant).stops_by_itself else variant.settings.steps
@@ -178,6 +180,7 @@ class Tally:
         self.versions |= chunk.versions
         add_lookups(self.cache_lookups, chunk.cache_lookups)
         self.cache_error = self.cache_error or chunk.cache_error
+        self.listing = chunk.listing or self.listing
         self.cursor = chunk.cursor or self.cursor
         self.log_characters += sum(characters_in(log.lines) for log in chunk.logs)
 

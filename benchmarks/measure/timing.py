@@ -94,6 +94,7 @@ class Timing:
         """How many steps were left out because their lines said so, by reason."""
         self._warmup_steps = variant.settings.warmup_steps
         self._untimed_numbers = trainer_of(variant).untimed_steps(variant)
+        self._counts_from_resume = trainer_of(variant).counts_steps_from_resume
         self._is_by_lines = is_by_lines
         self._totals = Totals()
         self._rows_by_attempt = Counter[int]()
@@ -136,7 +137,8 @@ class Timing:
             rows = rows[[row for row, reason in enumerate(rows.untimed) if not reason]]
         if self._untimed_numbers:
             untimed = self._untimed_numbers
-            rows = rows[[row for row, number in enumerate(rows.step) if number - resumed_at not in untimed]]
+            origin = resumed_at if self._counts_from_resume else 0
+            rows = rows[[row for row, number in enumerate(rows.step) if number - origin not in untimed]]
         if self._is_by_lines and not all(rows.stride):
             rows = rows[[row for row, stride in enumerate(rows.stride) if stride]]
         return rows

@@ -83,9 +83,8 @@ def workload_for(run: RunIdentity, trial: Trial, secrets: Secrets) -> Workload:
     trial = Trial(variant, trial.round, trial.retry)
     settings = variant.settings
     target = target_of(settings)
-    name = _workload_name(run, trial, names.LONGEST_WITH_COORDINATOR if target.pathways else names.LONGEST)
-    output_root = (settings.output_dir or run.output_dir).rstrip("/")
-    output_dir = f"{output_root}/{run.id}/{trial.id}"
+    name = workload_name_of(run, trial)
+    output_dir = output_dir_of(run, trial)
 
     programs = {role: _flags_and_variables(variant, role, output_dir, secrets) for role in target.roles}
     if settings.pathways.headless and target.pathways:
@@ -96,7 +95,7 @@ def workload_for(run: RunIdentity, trial: Trial, secrets: Secrets) -> Workload:
 
     pathways: Pathways = settings.pathways
     if target.pathways:
-        pathways = _with_scratch(settings, output_root, f"{run.id}/{trial.id}")
+        pathways = _with_scratch(settings, _output_root(run, settings), f"{run.id}/{trial.id}")
     return Workload(
         name=name,
         accelerator=variant.accelerator,
@@ -115,6 +114,15 @@ def workload_for(run: RunIdentity, trial: Trial, secrets: Secrets) -> Workload:
         source=_archive(settings) if "trainer" in programs else None,
         containers_per_host=1 if target.pathways else settings.containers_per_host,
     )
+
+
+def output_dir_of(run: RunIdentity, trial: Trial) -> str:
+    """Return the trial's own output folder, as its trainer sees it."""
+    return f"{_output_root(run, trial.variant.settings)}/{run.id}/{trial.id}"
+
+
+def _output_root(run: RunIdentity, settings: Settings) -> str:
+    return (settings.output_dir or run.output_dir).rstrip("/")
 
 
 def filled_in(value: Any, output_dir: str, secrets: Secrets) -> Any:
@@ -207,7 +215,8 @@ def _archive(settings: Settings) -> Archive | None:
     return None
 
 
-def _workload_name(run: RunIdentity, trial: Trial, limit: int) -> str:
+def workload_name_of(run: RunIdentity, trial: Trial) -> str:
+    """Return the name of the trial's own workload. Its trainer is given that even if it shares a JobSet."""
     variant = trial.variant
     wanted = variant.settings.workload_name
     if wanted:
@@ -221,4 +230,5 @@ def _workload_name(run: RunIdentity, trial: Trial, limit: int) -> str:
         word = label(value)
         words.append("pw" if word == "pathways" else word)
     words.append(f"r{trial.round}")
+    limit = names.LONGEST_WITH_COORDINATOR if target_of(variant.settings).pathways else names.LONGEST
     return names.readable_name(words, f"{run.user}/{run.name}/{run.id}/{trial.id}", limit)

@@ -37,7 +37,9 @@ class Bucket:
 
 
 class Trace:
-    def __init__(self, warmup_steps: int, untimed: Container[int] = (), settling_steps: int = 0) -> None:
+    def __init__(
+        self, warmup_steps: int, untimed: Container[int] = (), settling_steps: int = 0, counts_from_resume: bool = True
+    ) -> None:
         """After `warmup_steps`, each attempt takes `settling_steps` more to settle. Untimed ones do not count there."""
         self.width = 1
         self.buckets: dict[int, Bucket] = {}
@@ -46,6 +48,7 @@ class Trace:
         """The number and the seconds of the first steps that are left out of the step time."""
         self._warmup_steps = warmup_steps
         self._untimed_numbers = untimed
+        self._counts_from_resume = counts_from_resume
         self._seen_by_attempt = Counter[int]()
         self._settling_left: defaultdict[int, int] = defaultdict(lambda: settling_steps)
         self._first_numbers: dict[int, int] = {}
@@ -56,7 +59,8 @@ class Trace:
         settling_steps = 0
         if summary.evidence:
             settling_steps = max(summary.evidence.longest_warmup - warmup_steps, 0)
-        trace = cls(warmup_steps, trainer_of(variant).untimed_steps(variant), settling_steps)
+        trainer = trainer_of(variant)
+        trace = cls(warmup_steps, trainer.untimed_steps(variant), settling_steps, trainer.counts_steps_from_resume)
         for chunk in filter(None, stored.chunks()):
             for steps in chunk.steps:
                 trace.add(steps)
@@ -85,7 +89,7 @@ class Trace:
         if self._untimed_numbers and steps.step:
             # A trainer counts the steps that it profiles from where it resumed.
             first_number = self._first_numbers.setdefault(steps.attempt, steps.step[0])
-            resumed_at = first_number if first_number > 1 else 0
+            resumed_at = first_number if first_number > 1 and self._counts_from_resume else 0
             is_untimed |= np.array([number - resumed_at in self._untimed_numbers for number in steps.step], dtype=bool)
         settling = np.flatnonzero(~is_untimed)[: self._settling_left[steps.attempt]]
         self._settling_left[steps.attempt] -= len(settling)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Discriminator, Field, JsonValue, Tag, field_validator
 
+from benchmarks.spec.keys.artifacts import ArtifactKeys
 from benchmarks.spec.keys.checks import Checks
 from benchmarks.spec.keys.compile_cache import CompileCacheKeys
 from benchmarks.spec.keys.estimates import EstimateKeys
@@ -52,7 +53,9 @@ class PathwaysSettings(Pathways):
     """Params that apply under Pathways alone, over `params`."""
 
 
-class VariantKeys(CompileCacheKeys, OwnCodeKeys, MeshKeys, MetricKeys, SoakKeys, EstimateKeys, ReferenceKeys):
+class VariantKeys(
+    ArtifactKeys, CompileCacheKeys, OwnCodeKeys, MeshKeys, MetricKeys, SoakKeys, EstimateKeys, ReferenceKeys
+):
     """The recipe keys that can differ between variants."""
 
     trainer: Text | None = None

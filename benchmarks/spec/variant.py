@@ -98,6 +98,7 @@ class Variant(Record):
         for key in _KEYS_THAT_BECOME_FLAGS:
             del keys[key]
         del keys["reference"]
+        del keys["artifacts"]
         if self.settings.framework != "pathways" or self.stand_in:
             del keys["pathways"]
         for env in (keys["env"], *keys["role_env"].values()):

@@ -36,16 +36,21 @@ def file_at(address: str) -> File | None:
 
 
 def files_matching(folder: str, pattern: str) -> list[File]:
-    """Return the files below the folder that match the glob, in the order of their paths. `**` is any folders."""
+    """Return the files below the folder that match the glob, in the order of their paths.
+
+    `**` is any folders, and `{a,b}` is either. Links to folders are not followed.
+    """
     from wcmatch import glob
 
-    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
     # Only what lies below the plain folders at the pattern's start is listed, as checkpoints may lie beside it.
     plain_folders = takewhile(lambda name: not glob.is_magic(name, flags=flags), pattern.split("/")[:-1])
     start = "".join(f"{name}/" for name in plain_folders)
     top = f"{folder.rstrip('/')}/{start}"
     sizes = _bucket(top).sizes() if is_in_a_bucket(folder) else dict(_local_sizes(top))
-    matches = [path for path in sorted(sizes) if glob.globmatch(start + path, pattern, flags=flags)]
+    # In a bucket, some tools stand an empty object in for a folder.
+    paths = [start + path for path in sorted(sizes) if path and not path.endswith("/")]
+    matches = [path.removeprefix(start) for path in glob.globfilter(paths, pattern, flags=flags)]
     return [File(top + path, sizes[path]) for path in matches]
 
 
@@ -60,11 +65,17 @@ def read_file(address: str) -> bytes | None:
 
 
 def _local_sizes(top: str) -> Iterator[tuple[str, int]]:
-    for parent, _, names in os.walk(top):
+    for parent, _, names in os.walk(top, onerror=_raise_unless_missing):
         for name in names:
             path = Path(parent, name)
             with contextlib.suppress(OSError):  # It is a broken link, or it has just been removed.
-                yield path.relative_to(top).as_posix(), path.stat().st_size
+                if path.is_file():
+                    yield path.relative_to(top).as_posix(), path.stat().st_size
+
+
+def _raise_unless_missing(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise Unreachable(f"Cannot read {error.filename}: {error.strerror}.") from None
 
 
 def _bucket(folder: str) -> "Bucket":

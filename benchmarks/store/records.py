@@ -15,7 +15,7 @@ from benchmarks.planning.recipients import Recipients
 from benchmarks.planning.trials import RunIdentity
 from benchmarks.record import Record
 from benchmarks.spec.variant import Variant
-from benchmarks.store.artifact import Artifact
+from benchmarks.store.artifact import Artifact, ArtifactProblem, Listing
 from benchmarks.store.cause import Cause as Cause
 from benchmarks.store.evidence import SLOW, Evidence
 from runner.events import Ended, Exited, Gap, Interrupted, Started, StoredCursor
@@ -286,6 +286,8 @@ class Chunk(Versioned):
     cache_lookups: dict[str, bool] = Field(default_factory=dict)
     """Whether each program hit the compile cache before the trial's first step, by the program's name."""
     cache_error: str | None = None
+    listing: Listing | None = None
+    """The trial's files. They are listed once, when it has ended."""
     cursor: StoredCursor | None = None
 
 
@@ -377,6 +379,7 @@ class Summary(Versioned):
     imported_from: tuple[str, ...] = ()
     """The files that it was read from, if it ran elsewhere."""
     artifacts: tuple[Artifact, ...] = ()
+    artifact_problems: tuple[ArtifactProblem, ...] = ()
     evidence: Evidence | None = None
     earlier_tries: tuple["Summary", ...] = ()
     """The tries of this trial that `--retry-failed` replaced, the oldest first. Each is stored in its own folder."""

@@ -9,8 +9,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from benchmarks.errors import InputError
+from benchmarks.spec.keys.artifacts import window_of
 from benchmarks.trainers import standard_log, standard_records
 from benchmarks.trainers.faults import Fault
+from benchmarks.trainers.files import OUTPUT_DIR as OUTPUT_DIR
+from benchmarks.trainers.files import PROFILE, PROFILE_GLOB, Files
+from benchmarks.trainers.profiling import ProfiledSteps
 from benchmarks.trainers.standard_metrics import METRIC_LINES, MetricLine
 
 if TYPE_CHECKING:
@@ -27,8 +31,6 @@ if TYPE_CHECKING:
 DEFAULT_STEPS = 20
 DEFAULT_CHECKPOINT_PERIOD = 100
 DEFAULT_CHECKPOINTS_KEPT = 3
-OUTPUT_DIR = "{output_dir}"
-"""In a flag, a variable or a param, this stands for the trial's own output folder."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,10 @@ class Trainer(ABC):
     """The folder that it sets without that param."""
     step_program = "train_step"
     """A regular expression for the name under which JAX compiles its training step, such as jit_train_step."""
+    takes_profiles = False
+    """Its `program` takes the profile that `profiled_steps` describes."""
+    counts_steps_from_resume = True
+    """If false, `untimed_steps` holds the numbers that it logs, even after it has resumed from a checkpoint."""
     takes_layouts = False
     """It has the last three hooks below, so that `estimate --search` can write a recipe for it."""
     counts_microbatch_per_chip = False
@@ -213,6 +219,21 @@ class Trainer(ABC):
         """
         raise NotImplementedError
 
+    # Profiles and other files.
+
+    def profiled_steps(self, variant: Variant) -> ProfiledSteps | None:
+        """Return the steps of which it takes a profile, or None if it takes none."""
+        window = window_of(variant.settings.profile)
+        if window is None or not self.takes_profiles:
+            return None
+        return ProfiledSteps(window.first_step, window.steps)
+
+    def artifacts(self, variant: Variant) -> Mapping[str, Files]:
+        """Return the files that are recorded with no entry in the recipe's `artifacts`, by name."""
+        if self.profiled_steps(variant):
+            return {PROFILE: Files(OUTPUT_DIR, PROFILE_GLOB)}
+        return {}
+
     # Measuring.
 
     def versions(self, lines: Sequence[str]) -> dict[str, str]:
@@ -221,7 +242,7 @@ class Trainer(ABC):
 
     def untimed_steps(self, variant: Variant) -> Container[int]:
         """Return the steps, besides warm-up, that are slow for a known reason. Each attempt's first step is 0 here."""
-        return ()
+        return self.profiled_steps(variant) or ()
 
     def untimed_lines(self, variant: Variant) -> Mapping[str, str]:
         """Return patterns by which a step's own line says that it is not steady, each under the name of its reason."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from benchmarks.errors import InputError
@@ -16,6 +17,7 @@ from benchmarks.trainers.base import (
     Trainer,
     TrialContext,
 )
+from benchmarks.trainers.files import OUTPUT_DIR, PROFILE, PROFILE_GLOB, Files
 from benchmarks.trainers.mesh import planned_mesh
 from benchmarks.trainers.own_programs import own_program
 from benchmarks.trainers.transformer.config import Config
@@ -30,13 +32,14 @@ if TYPE_CHECKING:
     from benchmarks.trainers.mesh_shapes import MeshPlan
     from xla_flags.compilers.pythons import Python
 
-_SET_BY_US = {"steps", "output_dir", "ici", "dcn"}
+_SET_BY_US = {"steps", "output_dir", "ici", "dcn", "profile_first_step", "profile_steps"}
 _AXES: tuple[Axis, ...] = ("data", "fsdp", "model")
 _DEFAULTS = {field.name: field.default for field in dataclasses.fields(Config) if field.name not in _SET_BY_US}
 
 
 class Builtin(Trainer):
     is_part_of_slicebench = True
+    takes_profiles = True
     takes_layouts = True
 
     def resolve(self, settings: Settings, model: Model | None) -> Resolution:
@@ -62,7 +65,16 @@ class Builtin(Trainer):
             "ici": mesh.ici or mesh.shape,
             "dcn": mesh.dcn,
         }
+        profiled = self.profiled_steps(variant)
+        if profiled:  # An image with an older slicebench refuses these keys, so other runs do without them.
+            config["profile_first_step"] = profiled.first
+            config["profile_steps"] = profiled.steps
         return own_program("transformer", config, variant, context)
+
+    def artifacts(self, variant: Variant) -> Mapping[str, Files]:
+        if self.profiled_steps(variant):
+            return {PROFILE: Files(f"{OUTPUT_DIR}/profile", PROFILE_GLOB)}
+        return {}
 
     def mesh(self, variant: Variant) -> MeshPlan:
         """By default, FSDP goes over everything but the slow network between TPU slices."""

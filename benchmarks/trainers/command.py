@@ -18,6 +18,7 @@ from runner.workload import Program
 class Command(Trainer):
     default_steps = None
     runs_users_command = True
+    takes_profiles = True
     faults = MAXTEXT_FAULTS  # A command is often a script around MaxText.
 
     def resolve(self, settings: Settings, model: Model | None) -> Resolution:
@@ -36,6 +37,11 @@ class Command(Trainer):
         if mesh:
             sizes = {"axes": ALL_AXES, "shape": mesh.shape, "ici": mesh.ici, "dcn": mesh.dcn}
             env["SLICEBENCH_MESH"] = json.dumps(sizes)
+        profiled = self.profiled_steps(variant)
+        if profiled:
+            env["SLICEBENCH_PROFILE_DIR"] = f"{context.output_dir}/profile"
+            env["SLICEBENCH_PROFILE_FIRST_STEP"] = str(profiled.first)
+            env["SLICEBENCH_PROFILE_STEPS"] = str(profiled.steps)
         return Program(variant.settings.command or (), env)
 
     def mesh(self, variant: Variant) -> MeshPlan | None:

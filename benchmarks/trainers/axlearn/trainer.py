@@ -1,7 +1,7 @@
 """Run AXLearn's launcher. The recipe's params are its flags."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from benchmarks.catalogue import Model
@@ -10,9 +10,12 @@ from benchmarks.spec.recipe import Settings
 from benchmarks.spec.variant import Variant, target_of
 from benchmarks.trainers.axlearn import tpu_flags
 from benchmarks.trainers.axlearn.options import AXLearnOptions
+from benchmarks.trainers.axlearn.profiling import LoggedSteps, profile_flags, traces_of
 from benchmarks.trainers.base import OUTPUT_DIR, Resolution, Trainer, TrialContext, process_count
+from benchmarks.trainers.files import PROFILE, PROFILE_GLOB, Files
 from benchmarks.trainers.mesh import ALL_AXES, planned_mesh
 from benchmarks.trainers.mesh_shapes import MeshPlan
+from benchmarks.trainers.profiling import ProfiledSteps
 from benchmarks.trainers.standard_log import NUMBER
 from runner.preludes import with_folder
 from runner.workload import EnvValue, Fact, Program
@@ -28,6 +31,8 @@ class AXLearn(Trainer):
     # AXLearn logs its average step time only every 100 steps, so a step is timed by when its loss was logged.
     step_pattern = rf"process +\d+ step +(?P<step>\d+)\] loss=(?P<loss>{NUMBER})?"
     stops_by_itself = False
+    takes_profiles = True
+    counts_steps_from_resume = False
 
     def resolve(self, settings: Settings, model: Model | None) -> Resolution:
         options: AXLearnOptions = settings.trainer_options
@@ -56,6 +61,7 @@ class AXLearn(Trainer):
             "jax_backend": "proxy" if target.pathways else target.platform,
             "mesh_selector": options.mesh_selector,
             "trainer_log_every_n_steps": 1,
+            **profile_flags(settings),
             **context.params,
         }
         arguments = [f"--{name}={_flag_value(value)}" for name, value in flags.items() if value is not None]
@@ -91,6 +97,21 @@ class AXLearn(Trainer):
             else:
                 mesh_in_use = "its config's default (see axlearn.mesh_selector)"
             yield f"`mesh` is only checked: AXLearn takes no shape, and builds the mesh of {mesh_in_use}."
+
+    def profiled_steps(self, variant: Variant) -> ProfiledSteps | None:
+        traces = traces_of(variant.settings)
+        return traces[0] if traces else None
+
+    def artifacts(self, variant: Variant) -> Mapping[str, Files]:
+        """A trace goes to the folder of the summary writer, which is summaries/train_train unless a config moves it."""
+        folder = variant.settings.params.get("trainer_dir", OUTPUT_DIR)
+        if not (self.profiled_steps(variant) and isinstance(folder, str)):
+            return {}
+        return {PROFILE: Files(f"{folder.rstrip('/')}/summaries", PROFILE_GLOB)}
+
+    def untimed_steps(self, variant: Variant) -> Container[int]:
+        traces = traces_of(variant.settings)
+        return LoggedSteps(traces) if traces else ()
 
     def versions(self, lines: Sequence[str]) -> dict[str, str]:
         versions = super().versions(lines)

@@ -1,30 +1,13 @@
 """The `maxtext` section of a recipe."""
 
-from typing import Annotated, Any
-
-from pydantic import Discriminator, Tag
-
-from runner.settings import Count, Positive, Section, Switch, Text
+from benchmarks.spec.keys.artifacts import ProfileSetting
+from runner.settings import Section, Switch, Text
 
 MODULE = "maxtext.trainers.pre_train.train"
 OLD_MODULE = "MaxText.train"
 # A checkout has this file, and an installed package maps the path to its own copy.
 BASE_CONFIG = "src/maxtext/configs/base.yml"
 OLD_BASE_CONFIG = "MaxText/configs/base.yml"
-
-
-class Profile(Section):
-    first_step: Count = 5
-    """The first step to profile."""
-    steps: Positive = 3
-    """The number of steps to profile."""
-
-
-def _form(value: Any) -> str:
-    return "(long)" if isinstance(value, dict | Profile) else "(short)"
-
-
-ProfileSetting = Annotated[Annotated[Switch, Tag("(short)")] | Annotated[Profile, Tag("(long)")], Discriminator(_form)]
 
 
 class MaxTextOptions(Section):

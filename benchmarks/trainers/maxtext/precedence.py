@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from benchmarks.catalogue import Model
+from benchmarks.spec.keys.artifacts import Profile, window_of
 from benchmarks.spec.recipe import Settings
 from benchmarks.spec.variant import target_of
 from benchmarks.trainers.base import process_count, users_params
-from benchmarks.trainers.maxtext.options import MaxTextOptions, Profile
+from benchmarks.trainers.maxtext.options import MaxTextOptions
 from benchmarks.trainers.maxtext.pathways import elastic_params, is_on
 from benchmarks.trainers.maxtext.profiling import profiled_steps
 
@@ -60,6 +61,7 @@ def _params_by_source(settings: Settings, model: Model | None, steps: int) -> It
         # A program that comes from the cache is not compiled, and so it is not dumped.
         yield "maxtext.hlo_dump", {"jax_cache_dir": ""}
     yield "maxtext.profile", _profile_params(options.profile)
+    yield "`profile`", _profile_params(settings.profile)
     yield "params", settings.params
     if settings.framework == "pathways":
         yield "pathways.params", settings.pathways.params
@@ -95,7 +97,7 @@ def _hardware_params(settings: Settings) -> dict[str, Any]:
 def _profile_params(profile: bool | Profile | None) -> dict[str, Any]:
     if profile is None:
         return {}
-    if profile is False:
+    window = window_of(profile)
+    if window is None:
         return {"profiler": None}
-    window = profile if isinstance(profile, Profile) else Profile()
     return {"profiler": "xplane", "skip_first_n_steps_for_profiler": window.first_step, "profiler_steps": window.steps}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeGuard
 
@@ -23,6 +23,7 @@ from benchmarks.trainers.base import (
     TrialContext,
     process_count,
 )
+from benchmarks.trainers.files import Files
 from benchmarks.trainers.maxtext import args, compiling, pathways
 from benchmarks.trainers.maxtext.batch import batch_problem
 from benchmarks.trainers.maxtext.description import describe_params
@@ -32,9 +33,10 @@ from benchmarks.trainers.maxtext.known_params.check import check_params
 from benchmarks.trainers.maxtext.options import BASE_CONFIG, MODULE, OLD_BASE_CONFIG, OLD_MODULE, MaxTextOptions
 from benchmarks.trainers.maxtext.parallelism import plan_maxtext_mesh
 from benchmarks.trainers.maxtext.precedence import merge_params, uploads_dumps
-from benchmarks.trainers.maxtext.profiling import profiled_steps
+from benchmarks.trainers.maxtext.profiling import files_of, profiled_steps
 from benchmarks.trainers.mesh import ALL_AXES, planned_mesh
 from benchmarks.trainers.mesh_shapes import MeshError, MeshPlan
+from benchmarks.trainers.profiling import ProfiledSteps
 from runner.workload import EnvValue, Fact, Program
 from xla_flags import Edit
 
@@ -55,6 +57,7 @@ class MaxText(Trainer):
     faults = MAXTEXT_FAULTS
     compile_cache_param = "jax_cache_dir"
     default_compile_cache = "~/jax_cache"
+    takes_profiles = True
     takes_layouts = True
     counts_microbatch_per_chip = True
 
@@ -148,7 +151,7 @@ class MaxText(Trainer):
         settings = variant.settings
         profiled = profiled_steps(settings.params)
         steps = settings.steps or DEFAULT_STEPS
-        if profiled and profiled.first >= steps:
+        if profiled and profiled.first >= steps and not settings.profile:  # `profile` is checked for every trainer.
             yield f"MaxText refuses a profile from step {profiled.first} of {steps}. Raise `steps`, or start earlier."
         with contextlib.suppress(MeshError):  # `mesh` reports it.
             problem = batch_problem(settings.params, variant.accelerator.platform, lambda: _plan_mesh(settings))
@@ -158,15 +161,12 @@ class MaxText(Trainer):
     def warnings(self, variant: Variant) -> Iterable[str]:
         yield from super().warnings(variant)
         settings = variant.settings
-        options: MaxTextOptions = settings.trainer_options
         for name, recipe_key in (("run_name", "name"), ("base_output_directory", "output_dir")):
             if name in settings.params and OUTPUT_DIR not in str(settings.params[name]):
                 yield (
                     f"params.{name} is the same for every trial, so they may share checkpoints. "
                     f"Set `{recipe_key}` instead."
                 )
-        if (options.hlo_dump or options.profile) and settings.cluster.is_named and not settings.output_dir:
-            yield "Dumps and profiles go to the pod's own disk, and are lost with it. Set `output_dir` to a bucket."
         if settings.compile_cache and settings.params.get("jax_debug_log_modules"):
             yield (
                 "params.jax_debug_log_modules replaces the logger that tells whether a trial hit `compile_cache`. Name "
@@ -186,8 +186,11 @@ class MaxText(Trainer):
     def compile_program(self, variant: Variant, context: TrialContext) -> Program:
         return compiling.compile_program(variant, context)
 
-    def untimed_steps(self, variant: Variant) -> Container[int]:
-        return profiled_steps(variant.settings.params) or ()
+    def profiled_steps(self, variant: Variant) -> ProfiledSteps | None:
+        return profiled_steps(variant.settings.params)
+
+    def artifacts(self, variant: Variant) -> Mapping[str, Files]:
+        return files_of(variant.settings)
 
     def tokens_per_step(self, variant: Variant) -> float | None:
         params: dict[str, Any] = variant.settings.params
@@ -258,9 +261,10 @@ class MaxText(Trainer):
         last_step = steps - 1
         latest_checkpoint = (last_step - 1) // period * period
         if latest_checkpoint + 1 + profiled.first > last_step:
+            key = "profile" if settings.profile else "maxtext.profile"
             yield (
                 f"After a restart from the checkpoint of step {latest_checkpoint}, MaxText would fail, as its profile "
-                "would begin after the last step. Set `maxtext.profile: false`, or raise `steps`."
+                f"would begin after the last step. Set `{key}: false`, or raise `steps`."
             )
 
     def _blocker_of_models_mesh(self, settings: Settings, model: Model) -> str | None:

@@ -23,6 +23,9 @@ class Config:
 
     steps: int = 20
     output_dir: str = ""
+    profile_first_step: int = 0
+    profile_steps: int = 0
+    """This is the number of steps to profile, or 0 for no profile."""
     ici: Sequence[int] = (1, -1, 1)
     dcn: Sequence[int] | None = None
     """`ici` is the mesh within a TPU slice or a host, and `dcn` is the mesh across them.

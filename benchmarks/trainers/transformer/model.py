@@ -61,6 +61,11 @@ def train_step(
 ) -> tuple[State, jax.Array]:
     """Return the state after one step of AdamW, and the loss before it."""
     loss, gradients = jax.value_and_grad(_loss)(state.weights, tokens, config, by_batch)
+    with jax.named_scope("optimizer"):
+        return _after_adamw(config, state, gradients, step), loss
+
+
+def _after_adamw(config: Config, state: State, gradients: Weights, step: jax.Array) -> State:
     mean = jax.tree.map(lambda old, grad: _BETA1 * old + (1 - _BETA1) * grad, state.mean, gradients)
     variance = jax.tree.map(lambda old, grad: _BETA2 * old + (1 - _BETA2) * grad * grad, state.variance, gradients)
 
@@ -70,7 +75,7 @@ def train_step(
         direction = unbiased_mean / (jnp.sqrt(unbiased_variance) + _EPSILON)
         return weight - config.learning_rate * (direction + _WEIGHT_DECAY * weight)
 
-    return State(jax.tree.map(updated, state.weights, mean, variance), mean, variance), loss
+    return State(jax.tree.map(updated, state.weights, mean, variance), mean, variance)
 
 
 def _loss(weights: Weights, tokens: jax.Array, config: Config, by_batch: Sharding) -> jax.Array:
@@ -84,15 +89,20 @@ def _loss(weights: Weights, tokens: jax.Array, config: Config, by_batch: Shardin
         return constrained
 
     def block(x: jax.Array, layer: Weights) -> tuple[jax.Array, None]:
-        x = pinned(x + _attention(_norm(x) @ layer["qkv"], config.heads) @ layer["out"])
-        return pinned(x + jax.nn.gelu(_norm(x) @ layer["up"]) @ layer["down"]), None
+        with jax.named_scope("attention"):
+            x = pinned(x + _attention(_norm(x) @ layer["qkv"], config.heads) @ layer["out"])
+        with jax.named_scope("mlp"):
+            return pinned(x + jax.nn.gelu(_norm(x) @ layer["up"]) @ layer["down"]), None
 
-    x = pinned(weights["embedding"][inputs] + weights["position"])
+    with jax.named_scope("embedding"):
+        x = pinned(weights["embedding"][inputs] + weights["position"])
     layers = {name: weights[name] for name in _BLOCK}
     apply_block = jax.checkpoint(block) if config.remat else block
     x, _ = jax.lax.scan(apply_block, x, layers)
-    logits = (_norm(x) @ weights["embedding"].T).astype(jnp.float32)
-    return -jnp.mean(jnp.take_along_axis(jax.nn.log_softmax(logits), targets[..., None], axis=-1))
+    with jax.named_scope("logits"):
+        logits = (_norm(x) @ weights["embedding"].T).astype(jnp.float32)
+    with jax.named_scope("loss"):
+        return -jnp.mean(jnp.take_along_axis(jax.nn.log_softmax(logits), targets[..., None], axis=-1))
 
 
 def _attention(qkv: jax.Array, heads: int) -> jax.Array:

@@ -15,6 +15,7 @@ from ..jax_startup import start_jax
 from . import checkpoints, memory
 from .config import Config
 from .model import State, initial_weight, synthetic_tokens, weight_shapes
+from .profiler import Profiler
 from .sharding import batch_sharding, make_mesh, sharded_step, state_sharding
 
 
@@ -36,13 +37,19 @@ def train(config: Config) -> int:
     state = jax.tree.map(_placed, on_host, state_sharding(config, mesh))
     step_once = sharded_step(config, mesh)
     sequences = config.per_device_batch_size * mesh.size
+    profiler = Profiler(config, first_step)
 
     for step in range(first_step, config.steps):
-        tokens = _placed(synthetic_tokens(config, step, sequences), batch_sharding(mesh)).block_until_ready()
-        start = time.perf_counter()
-        # JAX returns before the work is done, so wait for all of it: the new weights as well as the loss.
-        state, loss = jax.block_until_ready(step_once(state, tokens, np.float32(step)))
-        _report(config, step, time.perf_counter() - start, float(loss))
+        profiler.before(step)
+        with jax.profiler.StepTraceAnnotation("train", step_num=step):
+            with jax.profiler.TraceAnnotation("input"):
+                tokens = _placed(synthetic_tokens(config, step, sequences), batch_sharding(mesh)).block_until_ready()
+            start = time.perf_counter()
+            # JAX returns before the work is done, so wait for all of it: the new weights as well as the loss.
+            state, loss = jax.block_until_ready(step_once(state, tokens, np.float32(step)))
+            seconds = time.perf_counter() - start
+        _report(config, step, seconds, float(loss))
+        profiler.after(step)
         if step == first_step:  # A soak is stopped before its last step, so this cannot wait for the end.
             memory.log_compiled_memory(step_once.lower(state, tokens, np.float32(step)).compile())
             memory.log_peak_in_use()
@@ -51,7 +58,9 @@ def train(config: Config) -> int:
             if must_stop or (step + 1) % config.checkpoint_period == 0:
                 checkpoints.save(config, state, step + 1)
             if must_stop:
+                profiler.stop()
                 return 128 + signal.SIGTERM
+    profiler.stop()
     memory.log_peak_in_use()
     return 0
 
