@@ -108,7 +108,33 @@ class Chart:
     """The colour of each label."""
 
 
-Block = str | Table | Notes | Code | Chart
+@dataclass(frozen=True)
+class Link:
+    text: str
+    url: str | None
+    """It is percent-encoded. With None, the text is shown and leads nowhere."""
+    detail: str
+
+
+@dataclass(frozen=True)
+class LinkGroup:
+    """These links lead to files below one folder."""
+
+    title: str
+    folder: str
+    links: Sequence[Link]
+    left_out: int = 0
+    """How many more files there are."""
+    is_open: bool = True
+    """If false, the page shows only the title until it is clicked, and Markdown leaves the group out first."""
+
+
+@dataclass(frozen=True)
+class Links:
+    groups: Sequence[LinkGroup]
+
+
+Block = str | Table | Notes | Code | Chart | Links
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import PurePath
 
 from benchmarks.reports import health, sections
+from benchmarks.reports.artifacts import artifact_links
 from benchmarks.reports.blocks import Block, Code, Column, Report, Section, Table, code
 from benchmarks.reports.caveats import caveat_lines, doubted_variants, further_caveats, has_succeeded
 from benchmarks.reports.failures import failures_by_cause
@@ -48,6 +49,7 @@ def report_of(store: Store, run_id: str, whole_history: History | None = None) -
         "Scaling": scaling(result),
         "What differs": sections.differences(result, variants),
         "History": sections.history(trends, result),
+        "Artifacts": artifact_links(result),
         "To reproduce": _reproduction(record, result),
     }
     all_sections = [Section(title, list(blocks)) for title, blocks in parts.items()]

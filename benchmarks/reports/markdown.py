@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from benchmarks.reports.blocks import Block, Code, Column, Notes, Report, Table
-from benchmarks.text import printable
+from benchmarks.reports.blocks import Block, Code, Column, LinkGroup, Links, Notes, Report, Table
+from benchmarks.text import counted, printable
 
 MOST_CHARACTERS = 65_000
 """GitHub refuses a comment of more than 65,536."""
 _MOST_ROWS = 50
+_MOST_LINKS = 50
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^(?:[-+](?= )|#)")
 # GitHub acts on mentions, references to issues, links and emoji even after a backslash.
 _ACTIVE_TEXT = re.compile(r"(?<!\w)@(?=\w)|#(?=\d)|:(?=//|\w+:)|(?<=www)\.")
@@ -56,10 +57,37 @@ def _block(block: Block) -> Iterator[str]:
                 yield "\n".join(f"- {_text(detail)}" for detail in note.details)
             if note.log_lines:
                 yield _code_block("\n".join(note.log_lines))
+    elif isinstance(block, Links):
+        yield _links(block)
     elif isinstance(block, Table):
         yield _table(block.filled())
         if len(block.rows) > _MOST_ROWS:
             yield f"And {len(block.rows) - _MOST_ROWS} more rows."
+
+
+def _links(block: Links) -> str:
+    """Return as many groups as fit. The open ones get their room first."""
+    chosen = set()
+    room = _MOST_LINKS
+    for position, group in sorted(enumerate(block.groups), key=lambda numbered: not numbered[1].is_open):
+        if room > 0:
+            chosen.add(position)
+            room -= len(group.links)
+    lines: list[str] = []
+    for position in sorted(chosen):
+        lines.extend(_link_lines(block.groups[position]))
+    if len(chosen) < len(block.groups):
+        lines.append(f"- And {counted(len(block.groups) - len(chosen), 'more trial')}. The HTML report has them.")
+    return "\n".join(lines)
+
+
+def _link_lines(group: LinkGroup) -> Iterator[str]:
+    yield f"- {_text(group.title)}, in {_text(group.folder)}"
+    for link in group.links:
+        shown = f"[{_text(link.text)}]({link.url})" if link.url else _text(link.text)
+        yield f"  - {shown} ({_text(link.detail)})"
+    if group.left_out:
+        yield f"  - And {group.left_out} more."
 
 
 def _table(table: Table) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from benchmarks.reports.artifacts import artifact_lines
 from benchmarks.reports.blocks import Block, Note, Notes
 from benchmarks.reports.caveats import answer_lines, caveat_lines, doubted_variants
 from benchmarks.reports.failures import trouble
@@ -38,6 +39,7 @@ def result_blocks(result: RunResult) -> Iterator[Block]:
     if has_ranking_to_show(result) and not is_a_race(result):
         yield ranking_sentence(result)
     yield from trouble(result)
+    yield artifact_lines(result)
     yield Notes.of([*_spending(result), *result.notes])
 
 

@@ -1,4 +1,4 @@
-"""This module draws blocks as text on standard output. It leaves out charts."""
+"""This module draws blocks as text on standard output. It leaves out charts and links."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from benchmarks.reports.blocks import Block, Chart, Code, Column, Notes, Table, number
+from benchmarks.reports.blocks import Block, Chart, Code, Column, Links, Notes, Table, number
 from benchmarks.reports.short_reports import result_blocks
 from benchmarks.runs.result import RunResult
 from benchmarks.text import printable
@@ -54,7 +54,7 @@ def print_lines(lines: Iterable[str]) -> None:
 
 
 def _lines_of(block: Block) -> list[str]:
-    if isinstance(block, Chart):
+    if isinstance(block, Chart | Links):
         return []
     if isinstance(block, Table):
         return _table_lines(block) if block.rows else []

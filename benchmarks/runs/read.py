@@ -19,6 +19,7 @@ from benchmarks.measure.objectives import is_watched, span, wall_time_s
 from benchmarks.measure.old_summaries import finished_trials
 from benchmarks.measure.outcomes import Key, begun_trials, summary_so_far, with_earlier_tries
 from benchmarks.planning.trials import Trial
+from benchmarks.runs.artifact_notes import artifact_notes
 from benchmarks.runs.result import STAND_IN_NOTE, RunResult, VariantResult
 from benchmarks.runs.spending import SitePrices, Spending
 from benchmarks.spec.keys.prices import CPU
@@ -204,6 +205,7 @@ def result_of(run: StoredRun) -> RunResult:
         stopped_by_budget=bool(run_state.spent_budget) or conclusion.is_cut_by_budget,
         notes=[
             *_notes(sides),
+            *artifact_notes(trial for side in sides.values() for trial in side.trials),
             *_interruption_notes(run_state),
             *_unknown_settings_note(run),
             *_price_notes(run, spending, site),
