@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from benchmarks.planning.artifacts import is_shared_by_trials, named_files, place_of
-from benchmarks.planning.compile_cache import may_find_a_cache
+from benchmarks.planning.compile_cache import FOLDER_VARIABLE, may_find_a_cache
 from benchmarks.planning.trials import OUTPUT_IN_PODS
 from benchmarks.spec.keys.metrics import CHIP_TIME
 from benchmarks.spec.recipe import Settings
@@ -17,7 +17,7 @@ from benchmarks.trainers.registry import trainer_of
 _FEWEST_TIMED_STEPS = 3
 _PATHWAYS_NEEDS_A_BUCKET = (
     "Pathways' profiler raises an error unless its folder is gs://BUCKET/FOLDER. Set `output_dir` to such an address, "
-    "or set `profile: false`."
+    "or turn the profiler off."
 )
 _OUT_OF_REACH = {
     "pod": (
@@ -41,7 +41,10 @@ def artifact_warnings(variant: Variant) -> Iterator[str]:
     files_by_name = named_files(variant)
     yield from _about_the_places(files_by_name, settings)
     if HLO in files_by_name and not settings.compile_cache and may_find_a_cache(settings):
-        yield "A trial that finds its program in a compile cache compiles nothing, and so leaves no HLO dump."
+        yield (
+            "A trial that finds its program in a compile cache compiles nothing, and so leaves no HLO dump. "
+            f"{_how_to_do_without_a_cache(variant)}"
+        )
     if _lacks_a_bucket_for_pathways(variant) and not _is_profile_certain(variant):
         yield _PATHWAYS_NEEDS_A_BUCKET
     if settings.profile:
@@ -81,6 +84,15 @@ def _about_the_places(files_by_name: dict[str, Files], settings: Settings) -> It
             names_by_problem[_OUT_OF_REACH[place.storage]].append(f"`{name}`")
     for problem, names in names_by_problem.items():
         yield f"The files of {' and '.join(names)} {problem}"
+
+
+def _how_to_do_without_a_cache(variant: Variant) -> str:
+    if target_of(variant.settings).pathways:
+        return "Set `pathways.cold_cache: true`."
+    param = trainer_of(variant).compile_cache_param
+    if param:
+        return f'Set params.{param} to "".'
+    return f"Leave env.{FOLDER_VARIABLE} out."
 
 
 def _about_the_profile(variant: Variant) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """This module shows the files that a run's trials wrote: in brief for the terminal, and as links for a report."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import quote
 
@@ -62,8 +61,7 @@ def _group(trial: Summary, is_open: bool) -> LinkGroup:
         title += f", retry {trial.retry}"
     if trial.state != "succeeded":
         title += f" ({trial.state})"
-    common_start = os.path.commonprefix([file.uri for file in trial.artifacts])
-    folder = common_start[: common_start.rfind("/") + 1]
+    folder = _common_folder(trial.artifacts)
     amounts = []
     links = []
     for name, files in _by_name(trial.artifacts).items():
@@ -71,6 +69,17 @@ def _group(trial: Summary, is_open: bool) -> LinkGroup:
         for file in files[:_MOST_LINKS_OF_A_NAME]:
             links.append(Link(file.uri.removeprefix(folder), url_of(file.uri), f"{name}, {_size(file.size)}"))
     return LinkGroup(f"{title}: {', '.join(amounts)}", folder, links, len(trial.artifacts) - len(links), is_open)
+
+
+def _common_folder(files: Sequence[Artifact]) -> str:
+    """Return the deepest folder that holds all the files, with a slash at its end, or else the empty text."""
+    parts = files[0].uri.split("/")[:-1]
+    while parts:
+        folder = "/".join(parts) + "/"
+        if all(file.uri.startswith(folder) for file in files):
+            return folder
+        parts.pop()
+    return ""
 
 
 def _by_name(artifacts: Iterable[Artifact]) -> dict[str, list[Artifact]]:

@@ -1,11 +1,13 @@
 """The report as a real browser builds and paints it. Needs chromium on PATH."""
 
+import html
 import re
 
 from PIL import Image, ImageColor
 
 from bench.picture import chromium
 from benchmarks.reports.charts import VERDICTS
+from benchmarks.store.artifact import Artifact
 from benchmarks.store.runs import Store
 from tests.support.stored_runs import noisy, store_run
 
@@ -24,3 +26,14 @@ def test_chromium_paints_the_verdict_and_takes_no_text_for_markup(cli):
     with Image.open(shot) as image:
         pixels = {colour: count for count, colour in image.convert("RGB").getcolors(2**24)}
     assert pixels[ImageColor.getrgb(VERDICTS["slower"])] > 20
+
+
+def test_chromium_opens_the_link_to_an_artifact_with_an_odd_name(cli):
+    file = cli.folder / 'a "b" <i> #1?%20.txt'
+    file.write_text("the artifact's text")
+    store_run(Store(), "r", observed={"artifacts": (Artifact(name="notes", uri=str(file), size=19),)})
+    cli("report", "r")
+    ((url, text),) = re.findall('<a href="(.*?)">(.*?)</a>', chromium(cli.folder / "r.html", "--dump-dom"))
+    assert html.unescape(text) == file.name
+    (cli.folder / "follow.html").write_text(f'<meta http-equiv="refresh" content="0; url={url}">')
+    assert "the artifact's text" in chromium(cli.folder / "follow.html", "--dump-dom", "--virtual-time-budget=5000")
