@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from benchmarks.api.estimating import estimate
     from benchmarks.api.experiments import ablate, bisect, tune
+    from benchmarks.api.explaining import why
     from benchmarks.api.importing_logs import import_logs
     from benchmarks.api.reading import RunReport, check, compare, history, report
     from benchmarks.api.results import BisectionResult, TuningResult
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from benchmarks.cli.run import recipe_main
     from benchmarks.errors import InputError
     from benchmarks.estimates.record import EstimateResult
+    from benchmarks.explaining.result import WhyResult
     from benchmarks.importing.importer import ImportedRecipe, import_recipe
     from benchmarks.runs.check import CheckResult
     from benchmarks.runs.compare_runs import RunComparison
@@ -42,6 +44,7 @@ __all__ = [
     "Trainer",
     "TrialContext",
     "TuningResult",
+    "WhyResult",
     "ablate",
     "bisect",
     "cancel",
@@ -59,12 +62,14 @@ __all__ = [
     "show",
     "soak",
     "tune",
+    "why",
 ]
 
 # Each name is loaded on first use, so that the builtin trainer, which lives below this package, needs only JAX.
 _NAMES_BY_MODULE = {
     "benchmarks.api.estimating": ("estimate",),
     "benchmarks.api.experiments": ("ablate", "bisect", "tune"),
+    "benchmarks.api.explaining": ("why",),
     "benchmarks.api.importing_logs": ("import_logs",),
     "benchmarks.api.reading": ("RunReport", "check", "compare", "history", "report"),
     "benchmarks.api.results": ("BisectionResult", "TuningResult"),
@@ -72,6 +77,7 @@ _NAMES_BY_MODULE = {
     "benchmarks.cli.run": ("recipe_main",),
     "benchmarks.errors": ("InputError",),
     "benchmarks.estimates.record": ("EstimateResult",),
+    "benchmarks.explaining.result": ("WhyResult",),
     "benchmarks.importing.importer": ("ImportedRecipe", "import_recipe"),
     "benchmarks.runs.check": ("CheckResult",),
     "benchmarks.runs.compare_runs": ("RunComparison",),

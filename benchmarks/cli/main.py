@@ -11,6 +11,7 @@ COMMANDS_BY_JOB = {
         "check": "cli.check:check",
         "run": "cli.run:run",
         "show": "cli.stored:show",
+        "why": "cli.why:why",
         "report": "cli.reports:report",
     },
     "Follow a run": {

@@ -87,7 +87,7 @@ class Module:
         return opcodes
 
     def source_of(self, instruction: Any) -> Any:
-        """Return the instruction or, for a fusion that does not say where it came from, the last within it that does."""
+        """Return the instruction or, if it is a fusion that does not state its origin, the last in it that does."""
         candidates = [instruction]
         for called in instruction.called_computation_ids:
             if instruction.opcode == b"fusion" and called in self._computations:

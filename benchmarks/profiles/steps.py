@@ -41,7 +41,9 @@ def window_of(profile: Profile, device: Device, logged_step_s: float | None) -> 
         runs_per_step = _runs_per_logged_step(run_starts, logged_step_s)
     step_starts = run_starts[::runs_per_step]
     if len(step_starts) > 1:
-        return Window(step_starts[0], step_starts[-1], len(step_starts) - 1, program.name, runs_per_step, True)
+        return Window(
+            float(step_starts[0]), float(step_starts[-1]), len(step_starts) - 1, program.name, runs_per_step, True
+        )
     start = min(device.ops.starts.min(), profile.thread.steps.starts.min(initial=np.inf))
     return Window(start, device.ops.ends.max(), max(marked_steps, 1), program.name, runs_per_step, marked_steps > 1)
 

@@ -94,6 +94,13 @@ class Notes:
 
 
 @dataclass(frozen=True)
+class Heading:
+    """A sentence that answers a question. The blocks after it give the details."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Code:
     text: str
 
@@ -134,7 +141,7 @@ class Links:
     groups: Sequence[LinkGroup]
 
 
-Block = str | Table | Notes | Code | Chart | Links
+Block = str | Heading | Table | Notes | Code | Chart | Links
 
 
 @dataclass(frozen=True)

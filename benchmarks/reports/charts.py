@@ -41,7 +41,7 @@ SPANS = {
     "stall": INK,
     "other": "#c5ccd6",
 }
-_WIDTH = 9.2
+WIDTH = 9.2
 _DAY_S = 86400
 _DATES = ["%Y", "%b %Y", "%b %d", "%H:%M", "%H:%M", "%H:%M:%S"]
 _STYLE: dict[Any, Any] = {
@@ -91,7 +91,7 @@ def svg_of(chart: Chart) -> str:
 
 def ratios(figure: "Figure", rows: Sequence[Ratio], margin: float, metric: MetricInfo) -> None:
     """Draw each ratio as a change of the metric in percent, with its interval."""
-    figure.set_size_inches(_WIDTH, 0.65 + 0.36 * len(rows))
+    figure.set_size_inches(WIDTH, 0.65 + 0.36 * len(rows))
     axes = figure.subplots()
     largest_change = max(abs(_in_percent(row.ratio, metric)) for row in rows)
     # Intervals are cut off here, so that one vast interval does not squash the rest.
@@ -100,8 +100,8 @@ def ratios(figure: "Figure", rows: Sequence[Ratio], margin: float, metric: Metri
     axes.axvline(0, color=GREY, linewidth=0.8)
     for position, row in enumerate(rows):
         _draw_ratio(axes, position, row, limit, metric)
-    axes.set_yticks(range(len(rows)), [_label(row.name, 52) for row in rows], color=INK)
-    label = f"{_label(metric.words, 60)}, against the baseline ({metric.better} is better)"
+    axes.set_yticks(range(len(rows)), [short_label(row.name, 52) for row in rows], color=INK)
+    label = f"{short_label(metric.words, 60)}, against the baseline ({metric.better} is better)"
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=label)
     axes.xaxis.set_major_formatter(lambda change, _: f"{change:+g}%" if change else "0")
 
@@ -173,7 +173,7 @@ def _draw_untimed_steps(axes: "Axes", trace: "Trace", top: float) -> None:
 
 def scaling(figure: "Figure", lines: Sequence[Mapping[int, float]], unit: str) -> None:
     """Draw each line, which holds a value for each number of slices."""
-    figure.set_size_inches(_WIDTH, 2.5)
+    figure.set_size_inches(WIDTH, 2.5)
     axes = figure.subplots()
     slice_counts = sorted(set(chain.from_iterable(lines)))
     for line, colour in zip(lines, cycle(SERIES)):
@@ -182,13 +182,13 @@ def scaling(figure: "Figure", lines: Sequence[Mapping[int, float]], unit: str) -
     highest = max(max(line.values()) for line in lines)
     axes.set_xticks(range(len(slice_counts)), map(str, slice_counts))
     axes.yaxis.set_major_formatter("{x:,.10g}")
-    axes.set(xlabel="slices", ylabel=_label(unit, 36), ylim=(0, 1.15 * highest))
+    axes.set(xlabel="slices", ylabel=short_label(unit, 36), ylim=(0, 1.15 * highest))
     axes.grid(axis="y")
 
 
 def timelines(figure: "Figure", trials: Sequence[Summary]) -> None:
     """Draw a bar for each trial that shows where its time went."""
-    figure.set_size_inches(_WIDTH, 0.6 + 0.55 * len(trials))
+    figure.set_size_inches(WIDTH, 0.6 + 0.55 * len(trials))
     axes = figure.subplots()
     longest_s = max(map(wall_time_s, trials))
     unit, unit_s = _time_unit(longest_s)
@@ -196,7 +196,7 @@ def timelines(figure: "Figure", trials: Sequence[Summary]) -> None:
         _draw_timeline(axes, position, trial, unit_s)
     labels = [""]
     if len(trials) > 1:
-        labels = [_label(trial_name(trial), 40) for trial in trials]
+        labels = [short_label(trial_name(trial), 40) for trial in trials]
     axes.set_yticks(range(len(trials)), labels, color=INK)
     axes.set(ylim=(len(trials) - 0.6, -0.6), xlim=(0, longest_s / unit_s or 1), xlabel="time from the trial's start")
     axes.xaxis.set_major_formatter(f"{{x:g}} {unit}")
@@ -272,11 +272,11 @@ def _panels(
     """Divide the figure into a grid, and return a panel for each title."""
     columns = 2 if len(titles) == 4 else min(len(titles), most_columns)
     rows = math.ceil(len(titles) / columns)
-    figure.set_size_inches(_WIDTH, height * rows + 0.2)
+    figure.set_size_inches(WIDTH, height * rows + 0.2)
     gaps = {"wspace": 0.06, "hspace": 0.08}
     panels = list(figure.subplots(rows, columns, squeeze=False, sharey=sharey, gridspec_kw=gaps).flat)
     for axes, title in zip(panels, titles, strict=False):
-        axes.set_title(_label(title, 114 // columns), pad=8)
+        axes.set_title(short_label(title, 114 // columns), pad=8)
         axes.grid(axis="y")
     for spare in panels[len(titles) :]:
         spare.remove()
@@ -287,7 +287,7 @@ def _in_percent(ratio: float, metric: MetricInfo) -> float:
     return metric.change(ratio) * 100
 
 
-def _label(text: str, longest: int) -> str:
+def short_label(text: str, longest: int) -> str:
     """Return the text on one line. A long one is shortened in the middle, since names mostly differ at their ends."""
     text = " ".join(printable(text).split())
     if len(text) <= longest:

@@ -13,6 +13,7 @@ from benchmarks.reports.failures import failures_by_cause
 from benchmarks.reports.opening import opening_sentences
 from benchmarks.reports.ranking import ranking_table
 from benchmarks.reports.scaling import scaling
+from benchmarks.reports.why_section import why_section
 from benchmarks.runs.history import History, is_tracked
 from benchmarks.runs.read import result_of
 from benchmarks.runs.result import RunResult
@@ -42,6 +43,7 @@ def report_of(store: Store, run_id: str, whole_history: History | None = None) -
         "The effect of leaving each out": sections.effects(result, record.margin),
         "Timeline": health.timelines(result, variants),
         "Results": sections.results(result, record.margin),
+        "Why": why_section(run, result),
         "Ranking": ranking_table(result),
         "Further caveats": further_caveats(doubted_variants(result)),
         "Failures": failures_by_cause(result),

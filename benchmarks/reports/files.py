@@ -19,13 +19,15 @@ _FORMAT_BY_SUFFIX = {
 }
 
 
-def format_of(file: str | None, formats: Sequence[str]) -> str:
+def format_of(file: str | None, formats: Sequence[str], has_format_option: bool = True) -> str:
     """Return the format that a file's suffix stands for. With no file or no suffix, return the first of `formats`."""
     suffix = Path(file or "").suffix.lower()
     if not suffix:
         return formats[0]
     if _FORMAT_BY_SUFFIX.get(suffix) not in formats:
-        raise InputError(f"The name {file} does not tell the format. Give --format: {', '.join(formats)}.")
+        suffixes = [suffix for suffix, its_format in _FORMAT_BY_SUFFIX.items() if its_format in formats]
+        fix = f"Give --format: {', '.join(formats)}" if has_format_option else f"End it in one of {' '.join(suffixes)}"
+        raise InputError(f"The name {file} does not tell the format. {fix}.")
     return _FORMAT_BY_SUFFIX[suffix]
 
 

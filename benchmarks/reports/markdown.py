@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from benchmarks.reports.blocks import Block, Code, Column, LinkGroup, Links, Notes, Report, Table
+from benchmarks.reports.blocks import Block, Code, Column, Heading, LinkGroup, Links, Notes, Report, Table
 from benchmarks.text import counted, printable
 
 MOST_CHARACTERS = 65_000
@@ -34,7 +34,7 @@ def _paragraphs(report: Report) -> Iterator[str]:
         yield _text(" ".join(report.details))
     for caution in report.cautions:
         yield f"> {_text(caution)}"
-    facts = [f"{name}: {value}" for name, value in {"Run": report.run, **report.facts}.items()]
+    facts = [f"{name}: {value}" for name, value in {"Run": report.run, **report.facts}.items() if value]
     yield f"<sub>{_text(' · '.join(facts))}</sub>"
     for section in report.sections:
         paragraphs: list[str] = []
@@ -48,6 +48,8 @@ def _paragraphs(report: Report) -> Iterator[str]:
 def _block(block: Block) -> Iterator[str]:
     if isinstance(block, str):
         yield _text(block)
+    elif isinstance(block, Heading):
+        yield f"**{_text(block.text)}**"
     elif isinstance(block, Code):
         yield _code_block(block.text)
     elif isinstance(block, Notes):

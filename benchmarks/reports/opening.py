@@ -11,12 +11,12 @@ from benchmarks.reports.failures import by_error, failed_trials, replaced_tries
 from benchmarks.reports.health import objectives_in
 from benchmarks.reports.metrics import compared_figures, metric_text
 from benchmarks.reports.ranking import a_baseline_failed, has_ranking_to_show, ranking_sentence
-from benchmarks.reports.sentences import the_same_as, verdict_sentence, with_caveats
+from benchmarks.reports.sentences import the_same_as, verdict_sentence
 from benchmarks.reports.tables import mean_tells_more
 from benchmarks.runs.result import RunResult, VariantResult
 from benchmarks.spec.keys.metrics import MetricInfo
 from benchmarks.text import counted, figure
-from benchmarks.verdicts.caveats import Caveat
+from benchmarks.verdicts.caveats import Caveat, with_caveats
 from benchmarks.verdicts.compare import Comparison
 
 _IMPORTANCE = {"faster": 2, "slower": 2, "inconclusive": 1, "same": 0}

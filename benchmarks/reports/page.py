@@ -7,7 +7,7 @@ from importlib.resources import files
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
-from benchmarks.reports.blocks import Chart, Code, Links, Notes, Report, Table
+from benchmarks.reports.blocks import Chart, Code, Heading, Links, Notes, Report, Table
 from benchmarks.reports.charts import svg_of
 from benchmarks.text import printable
 
@@ -50,6 +50,7 @@ def _environment() -> Environment:
     environment.tests["chart"] = lambda block: isinstance(block, Chart)
     environment.tests["code"] = lambda block: isinstance(block, Code)
     environment.tests["links"] = lambda block: isinstance(block, Links)
+    environment.tests["heading"] = lambda block: isinstance(block, Heading)
     environment.tests["notes"] = lambda block: isinstance(block, Notes)
     environment.tests["table"] = lambda block: isinstance(block, Table)
     return environment

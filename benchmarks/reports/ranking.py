@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from benchmarks.reports.blocks import Block, Column, Row, Table, number
 from benchmarks.reports.caveats import caveats_of
-from benchmarks.reports.sentences import caveats_mark, kinds_of, some_names
+from benchmarks.reports.sentences import some_names
 from benchmarks.reports.tables import CAVEATS, VARIANT
 from benchmarks.runs.result import RunResult
 from benchmarks.text import figure
-from benchmarks.verdicts.caveats import Caveat
+from benchmarks.verdicts.caveats import Caveat, caveats_mark, kinds_of
 
 
 def is_a_race(result: RunResult) -> bool:

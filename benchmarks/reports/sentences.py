@@ -1,12 +1,12 @@
 """This module puts a comparison into words, for the terminal, the reports and JUnit."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any
 
 from benchmarks.experiments.wording import is_chip_time, throughput_text
 from benchmarks.reports.blocks import Note
 from benchmarks.spec.keys.metrics import MetricInfo
-from benchmarks.verdicts.caveats import Caveat
+from benchmarks.verdicts.caveats import kinds_of, with_caveats
 from benchmarks.verdicts.compare import Comparison, Difference
 
 _MOST_DIFFERENCES = 12
@@ -72,26 +72,6 @@ def comparison_note(name: str, comparison: Comparison, axes: Container[str] = ()
     if len(differences) > _MOST_DIFFERENCES:
         details.append(f"and in {len(differences) - _MOST_DIFFERENCES} more ways, which --json lists")
     return Note(with_caveats(f"{text}, {comparison.verdict}.", comparison.caveats), details)
-
-
-def with_caveats(sentence: str, caveats: Iterable[Caveat]) -> str:
-    """Return the sentence with the kinds of its caveats, so that it is never quoted without them."""
-    mark = caveats_mark(caveats)
-    return f"{sentence.removesuffix('.')}{mark}." if mark else sentence
-
-
-def caveats_mark(caveats: Iterable[Caveat]) -> str:
-    """Return text such as ` (caveat: restarts)`, which is empty if there are none."""
-    kinds = kinds_of(caveats)
-    if not kinds:
-        return ""
-    heading = "caveat" if len(kinds) == 1 else "caveats"
-    return f" ({heading}: {', '.join(kinds)})"
-
-
-def kinds_of(caveats: Iterable[Caveat]) -> list[str]:
-    """Return each kind once, in order."""
-    return list(dict.fromkeys(caveat.kind for caveat in caveats))
 
 
 def how_to_read(metric: MetricInfo, has_ratios: bool) -> Iterator[str]:

@@ -7,11 +7,12 @@ from benchmarks.reports.blocks import Column, Row, Table, number
 from benchmarks.reports.caveats import caveats_of, has_succeeded
 from benchmarks.reports.failures import failed_tries_before
 from benchmarks.reports.metrics import has_labels, metric_rows
-from benchmarks.reports.sentences import how_to_read, kinds_of, percent
+from benchmarks.reports.sentences import how_to_read, percent
 from benchmarks.runs.result import VariantResult
 from benchmarks.spec.keys.metrics import MetricInfo
 from benchmarks.store.records import Summary
 from benchmarks.text import figure
+from benchmarks.verdicts.caveats import kinds_of
 from benchmarks.verdicts.compare import Comparison
 from benchmarks.verdicts.intervals import UNBOUNDED_RATIO
 

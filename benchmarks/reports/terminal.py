@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from benchmarks.reports.blocks import Block, Chart, Code, Column, Links, Notes, Table, number
+from benchmarks.reports.blocks import Block, Chart, Code, Column, Heading, Links, Notes, Table, number
 from benchmarks.reports.short_reports import result_blocks
 from benchmarks.runs.result import RunResult
 from benchmarks.text import printable
@@ -60,7 +60,7 @@ def _lines_of(block: Block) -> list[str]:
         return _table_lines(block) if block.rows else []
     if isinstance(block, Notes):
         return [printable(line) for line in _note_lines(block)]
-    if isinstance(block, Code):
+    if isinstance(block, Code | Heading):
         return [printable(block.text)]
     return [printable(block)]
 

@@ -1,6 +1,7 @@
 """A caveat is a stated reason to doubt a verdict. This module defines it, and how far it could move a ratio."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from benchmarks.record import Record
@@ -39,3 +40,23 @@ class Doubt:
             could_be_better_by=self.could_be_worse_by,
             is_sides_fault=False,
         )
+
+
+def with_caveats(sentence: str, caveats: Iterable[Caveat]) -> str:
+    """Return the sentence with the kinds of its caveats, so that it is never quoted without them."""
+    mark = caveats_mark(caveats)
+    return f"{sentence.removesuffix('.')}{mark}." if mark else sentence
+
+
+def caveats_mark(caveats: Iterable[Caveat]) -> str:
+    """Return text such as ` (caveat: restarts)`, which is empty if there are none."""
+    kinds = kinds_of(caveats)
+    if not kinds:
+        return ""
+    heading = "caveat" if len(kinds) == 1 else "caveats"
+    return f" ({heading}: {', '.join(kinds)})"
+
+
+def kinds_of(caveats: Iterable[Caveat]) -> list[str]:
+    """Return each kind once, in order."""
+    return list(dict.fromkeys(caveat.kind for caveat in caveats))

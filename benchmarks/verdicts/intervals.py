@@ -53,7 +53,7 @@ class Interval:
         return "inconclusive"
 
 
-class _LogRatio(NamedTuple):
+class _Estimate(NamedTuple):
     mean: float
     variance_of_mean: float
     degrees_of_freedom: float
@@ -108,6 +108,22 @@ def borrowed_ratio(
     return Interval(math.exp(mean), (math.exp(mean - half_width), math.exp(mean + half_width)))
 
 
+def mean_difference(
+    values: Mapping[int, float], baseline: Mapping[int, float], alpha: float, paired: bool
+) -> tuple[float, float | None]:
+    """Return how far the mean of `values` is above the baseline's, and half the width of its interval.
+
+    The keys of both are rounds, and they must be the same if `paired`. One value on a side gives no interval.
+    """
+    if min(len(values), len(baseline)) < 2:
+        return fmean(values.values()) - fmean(baseline.values()), None
+    if paired:
+        estimate = _paired([values[number] - baseline[number] for number in values])
+    else:
+        estimate = _unpaired(list(values.values()), list(baseline.values()))
+    return estimate.mean, t_quantile(estimate.degrees_of_freedom, 1 - alpha / 2) * math.sqrt(estimate.variance_of_mean)
+
+
 def t_quantile(degrees_of_freedom: float, probability: float) -> float:
     """Return a quantile of Student's t. SciPy is slow to import, so it loads only here."""
     from scipy.special import stdtrit
@@ -115,20 +131,20 @@ def t_quantile(degrees_of_freedom: float, probability: float) -> float:
     return float(stdtrit(degrees_of_freedom, probability))
 
 
-def _paired(log_ratios: Sequence[float]) -> _LogRatio:
-    return _LogRatio(fmean(log_ratios), _variance_of_mean(log_ratios), len(log_ratios) - 1)
+def _paired(differences: Sequence[float]) -> _Estimate:
+    return _Estimate(fmean(differences), _variance_of_mean(differences), len(differences) - 1)
 
 
-def _unpaired(logs: Sequence[float], baseline_logs: Sequence[float]) -> _LogRatio:
+def _unpaired(values: Sequence[float], baseline: Sequence[float]) -> _Estimate:
     """This is Welch's test, which lets the two sides have different variances."""
-    mean = fmean(logs) - fmean(baseline_logs)
-    ours = _variance_of_mean(logs)
-    theirs = _variance_of_mean(baseline_logs)
+    mean = fmean(values) - fmean(baseline)
+    ours = _variance_of_mean(values)
+    theirs = _variance_of_mean(baseline)
     total = ours + theirs
     if total == 0:
-        return _LogRatio(mean, 0, 1)
-    degrees_of_freedom = total**2 / (ours**2 / (len(logs) - 1) + theirs**2 / (len(baseline_logs) - 1))
-    return _LogRatio(mean, total, degrees_of_freedom)
+        return _Estimate(mean, 0, 1)
+    degrees_of_freedom = total**2 / (ours**2 / (len(values) - 1) + theirs**2 / (len(baseline) - 1))
+    return _Estimate(mean, total, degrees_of_freedom)
 
 
 def _variance_of_mean(values: Sequence[float]) -> float:
