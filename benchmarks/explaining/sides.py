@@ -1,6 +1,6 @@
 """A side's profiles, trial by trial, and what can be said of it without another side."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class Side:
     breakdowns: dict[int, Breakdown] = field(default_factory=dict)
     """One for each trial that has a profile, by its round."""
     profiles: list[File] = field(default_factory=list)
-    dumps: list[Sequence[File]] = field(default_factory=list)
+    dumps: list[list[File]] = field(default_factory=list)
     """The HLO files of each trial that has any."""
     problems: list[str] = field(default_factory=list)
     """Why some of its trials have no profile."""

@@ -84,8 +84,8 @@ def _step_clause(explanation: Explanation, unit: TimeUnit) -> str:
 
 
 def _share_clause(part: Change, step_change_s: float, unit: TimeUnit) -> str:
-    if abs(part.change_s) > abs(step_change_s):
-        return f"{part.name} holds all of that: it changed by {unit.text(part.change_s, '+')}"
+    if not step_change_s or round(part.change_s / step_change_s, 2) > 1:
+        return f"{part.name} holds all of that ({unit.text(part.change_s, '+')}, which other parts partly offset)"
     return f"{part.name} holds {unit.text(abs(part.change_s))} of that ({part.change_s / step_change_s:.0%})"
 
 

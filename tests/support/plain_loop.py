@@ -40,14 +40,19 @@ def load_batch():
     return jax.device_put(BATCH)
 
 
+def mark_of(step):
+    if "UNMARKED" in os.environ:
+        return contextlib.nullcontext()
+    return jax.profiler.StepTraceAnnotation("train", step_num=step)
+
+
 def main():
     weights = [np.eye(WIDTH, dtype=np.float32)] * 3
     for step in range(STEPS):
         if step == PROFILED[0]:
             jax.profiler.start_trace(f"{os.environ['SLICEBENCH_OUTPUT_DIR']}/profile")
-        mark = jax.profiler.StepTraceAnnotation("train", step_num=step)
         start = time.perf_counter()
-        with contextlib.nullcontext() if "UNMARKED" in os.environ else mark:
+        with mark_of(step):
             weights, _ = jax.block_until_ready(train_step(weights, load_batch()))
         if step not in PROFILED:
             print(f"completed step: {step}, seconds: {time.perf_counter() - start:.6f}", flush=True)

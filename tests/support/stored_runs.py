@@ -18,7 +18,7 @@ FIRST_NIGHT, DAY = 1_767_232_800, 86_400
 def store_run(store, run_id, seconds=1.0, *, observed=None, tail=None, design=None, edit=None, **recipe):
     """`seconds` is a step time, or gives one for a trial; with None the trial fails. `observed` is for its summary.
 
-    `edit` changes a trial's chunk, or returns another in its place.
+    That may be a function of the trial too. `edit` changes a trial's chunk, or returns another in its place.
     """
     plan = make_plan(Request([Layer({"name": "nightly", "command": ["train"], "steps": 12, **recipe}, "the test")]))
     plan, experiment = design(plan) if design else (plan, None)
@@ -35,7 +35,8 @@ def store_run(store, run_id, seconds=1.0, *, observed=None, tail=None, design=No
                 chunk = edit(chunk) or chunk
             tally = Tally(trial.variant)
             tally.add_chunk(chunk)
-            summary = summarise(trial, trial.id, tally).model_copy(update=observed or {})
+            changes = observed(trial) if callable(observed) else observed
+            summary = summarise(trial, trial.id, tally).model_copy(update=changes or {})
             run.trial(trial.id).add_chunk(1, chunk)
             run.trial(trial.id).record(summary)
             outcomes[trial.variant.name, trial.round] = summary

@@ -7,8 +7,10 @@ from PIL import Image, ImageColor
 
 from bench.picture import chromium
 from benchmarks.reports.charts import VERDICTS
+from benchmarks.reports.why_charts import PART_COLOURS
 from benchmarks.store.artifact import Artifact
 from benchmarks.store.runs import Store
+from tests.support.profiled_runs import store_profiled_run
 from tests.support.stored_runs import noisy, store_run
 
 
@@ -37,3 +39,14 @@ def test_chromium_opens_the_link_to_an_artifact_with_an_odd_name(cli):
     assert html.unescape(text) == file.name
     (cli.folder / "follow.html").write_text(f'<meta http-equiv="refresh" content="0; url={url}">')
     assert "the artifact's text" in chromium(cli.folder / "follow.html", "--dump-dom", "--virtual-time-budget=5000")
+
+
+def test_chromium_paints_why_with_the_most_colour_for_the_part_that_grew(cli):
+    store_profiled_run(cli, {"b": {"collectives": 600}})
+    cli("why", "r", "-o", "why.html")
+    shot = cli.folder / "shot.png"
+    chromium(cli.folder / "why.html", "--window-size=1000,1200", f"--screenshot={shot}")
+    with Image.open(shot) as image:
+        pixels = {colour: count for count, colour in image.convert("RGB").getcolors(2**24)}
+    areas = {part: pixels[ImageColor.getrgb(colour)] for part, colour in PART_COLOURS.items()}
+    assert max(areas, key=areas.get) == "collectives" and min(areas.values()) > 500
