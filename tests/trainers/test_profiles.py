@@ -16,7 +16,8 @@ BUILTIN = {"command": None, "trainer": "builtin"}
 MAXTEXT = {"command": None, "trainer": "maxtext", "accelerator": "v6e-16"}
 AXLEARN = {"command": None, "axlearn": {"module": "m", "config": "c"}}
 PATHWAYS = {**MAXTEXT, "framework": "pathways"}
-MICROBENCHMARK = {"command": None, "trainer": "microbenchmark", "metrics": {"rate": {"pattern": "(?P<value>.+)"}}}
+RATE = {"pattern": "(?P<value>.+)", "unit": "GB/s", "better": "higher"}
+MICROBENCHMARK = {"command": None, "trainer": "microbenchmark", "metrics": {"rate": RATE}, "compare_by": "rate"}
 DUMP = {"xla_flags": {"add": ["--xla_dump_to={output_dir}/hlo"]}}
 
 
