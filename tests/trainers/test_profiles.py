@@ -132,7 +132,7 @@ def test_nothing_is_said_of_a_recipe_that_will_work(keys):
         ({"artifacts": {"a": "*"}, **on_cluster("/mnt/out", pvc="claim")}, "outlive the pod, but cannot be listed"),
         ({"artifacts": {"a": "*"}, "output_dir": "s3://bucket"}, "cannot be listed"),
         ({**AXLEARN, "profile": True, "params": {"trainer_dir": "/data"}}, "the same for every trial"),
-        ({**MICROBENCHMARK, "profile": True}, "cannot take one"),
+        ({**MICROBENCHMARK, "accelerator": "cpu-1x2", "profile": True}, "cannot take one"),
         ({**MAXTEXT, "profile": True, "params": {"profiler": ""}}, "params turn the profiler off"),
         ({"profile": {"first_step": 1}}, "Set `profile.first_step` to 2 or more"),
         ({"profile": {"first_step": 0}, "warmup_steps": 0}, "Set `profile.first_step` to 1 or more"),
