@@ -16,7 +16,8 @@ BUILTIN = {"command": None, "trainer": "builtin"}
 MAXTEXT = {"command": None, "trainer": "maxtext", "accelerator": "v6e-16"}
 AXLEARN = {"command": None, "axlearn": {"module": "m", "config": "c"}}
 PATHWAYS = {**MAXTEXT, "framework": "pathways"}
-MICROBENCHMARK = {"command": None, "trainer": "microbenchmark", "metrics": {"rate": {"pattern": "(?P<value>.+)"}}}
+RATE = {"pattern": "(?P<value>.+)", "unit": "GB/s", "better": "higher"}
+MICROBENCHMARK = {"command": None, "trainer": "microbenchmark", "metrics": {"rate": RATE}, "compare_by": "rate"}
 DUMP = {"xla_flags": {"add": ["--xla_dump_to={output_dir}/hlo"]}}
 
 
@@ -131,7 +132,7 @@ def test_nothing_is_said_of_a_recipe_that_will_work(keys):
         ({"artifacts": {"a": "*"}, **on_cluster("/mnt/out", pvc="claim")}, "outlive the pod, but cannot be listed"),
         ({"artifacts": {"a": "*"}, "output_dir": "s3://bucket"}, "cannot be listed"),
         ({**AXLEARN, "profile": True, "params": {"trainer_dir": "/data"}}, "the same for every trial"),
-        ({**MICROBENCHMARK, "profile": True}, "cannot take one"),
+        ({**MICROBENCHMARK, "accelerator": "cpu-1x2", "profile": True}, "cannot take one"),
         ({**MAXTEXT, "profile": True, "params": {"profiler": ""}}, "params turn the profiler off"),
         ({"profile": {"first_step": 1}}, "Set `profile.first_step` to 2 or more"),
         ({"profile": {"first_step": 0}, "warmup_steps": 0}, "Set `profile.first_step` to 1 or more"),
