@@ -1,34 +1,26 @@
 """Choose a libtpu by version or by path, and install a version once."""
 
-import fcntl
-import logging
 import mmap
 import os
 import re
-import shutil
-import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from importlib import metadata, util
+from importlib import metadata
 from pathlib import Path
 
 from xla_flags.compilers.cache import cache_folder, recall, remember, stamp
-from xla_flags.compilers.pip_errors import failure_reason
+from xla_flags.compilers.installs import VERSION, Package, installed_folder
 from xla_flags.compilers.pythons import Python, find_python
 from xla_flags.compilers.results import InstallError, NotCheckedError
 from xla_flags.errors import FlagError
 
-_VERSION = re.compile(r"\d+(?:\.\d+)+(?:\.\*|[a-z0-9.+]*)", re.ASCII)
 _LIBRARY = "libtpu/libtpu.so"
-_INSTALL_LIMIT_S = 900
 # JAX's docs/installation.md and MaxText's setup.sh give this page to pip, as --find-links.
 _NIGHTLY_INDEX = "https://storage.googleapis.com/jax-releases/libtpu_releases.html"
 _OLD_NIGHTLY_PREFIX = "0.1.dev"
 
-_log = logging.getLogger(__name__)
 _failed_installs: ContextVar[dict[str, str]] = ContextVar("failed_installs")
 
 
@@ -64,7 +56,7 @@ def find_libtpu(choice: str | Path | None = None, *, python: str | Path | None =
     Raises FlagError for a choice that means nothing, and InstallError when the version cannot be installed.
     """
     choice = choice or os.environ.get("TPU_LIBRARY_PATH") or _default(find_python(python))
-    if isinstance(choice, str) and _VERSION.fullmatch(choice):
+    if isinstance(choice, str) and VERSION.fullmatch(choice):
         return _of_version(choice)
     return _at(Path(choice).expanduser())
 
@@ -95,7 +87,7 @@ def _default(python: Python) -> str | Path:
         return Path(str(installed.locate_file(_LIBRARY)))
     jax = python.required("jax")
     for requirement in jax.requires or ():
-        wanted = re.match(rf"libtpu *== *({_VERSION.pattern})", requirement)
+        wanted = re.match(rf"libtpu *== *({VERSION.pattern})", requirement)
         if wanted:
             return wanted[1]
     raise NotCheckedError(f"jax {jax.version} names no version of libtpu. Choose one.")
@@ -118,91 +110,21 @@ def _of_version(wanted: str) -> Libtpu:
     failures = _failed_installs.get({})
     if wanted in failures:
         raise InstallError(failures[wanted])
+    name_for_pip = "libtpu-nightly" if wanted.startswith(_OLD_NIGHTLY_PREFIX) else "libtpu"
+    package = Package(
+        name="libtpu",
+        version=wanted,
+        root=cache_folder() / "libtpu",
+        main_file=_LIBRARY,
+        most_megabytes=800,
+        requirements=[f"{name_for_pip}=={wanted}"],
+        advice=_advice(wanted),
+    )
     try:
-        return _cached(wanted) or _install(wanted)
+        return _at(installed_folder(package))
     except InstallError as error:
         failures[wanted] = str(error)
         raise
-    except OSError as error:
-        advice = "Set SLICEBENCH_CACHE to a folder with 2 GB free."
-        failures[wanted] = f"libtpu {wanted} could not be installed: {error}. {advice}"
-        raise InstallError(failures[wanted]) from error
-
-
-def _cached(wanted: str) -> Libtpu | None:
-    libraries = (cache_folder() / "libtpu").glob(f"[0-9]*/{_LIBRARY}")
-    matching = [library for library in libraries if _matches(library.parent.parent.name, wanted)]
-    if not matching:
-        return None
-    newest = max(matching, key=lambda library: _numbers(library.parent.parent.name))
-    return _at(newest)
-
-
-def _matches(version: str, wanted: str) -> bool:
-    if wanted.endswith(".*"):
-        return f"{version}.".startswith(wanted.removesuffix("*"))
-    return version == wanted
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)]
-
-
-def _install(wanted: str) -> Libtpu:
-    """Install a version into the cache. Its folder appears by one rename, so it is either whole or absent."""
-    root = cache_folder() / "libtpu"
-    root.mkdir(parents=True, exist_ok=True)
-    with (root / "install.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        installed_meanwhile = _cached(wanted)
-        if installed_meanwhile:
-            return installed_meanwhile
-        _log.warning("Installing libtpu %s into %s, once. It takes up to 800 MB.", wanted, root)
-        staging = root / "staging"
-        shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir()
-        try:
-            target = _pip_install(wanted, staging, lock.fileno())
-            if not (target / _LIBRARY).is_file():
-                raise InstallError(f"The package libtpu {wanted} holds no libtpu.so. Choose another version.")
-            destination = root / (_at(target).version or wanted)
-            if not (destination / _LIBRARY).is_file():
-                shutil.rmtree(destination, ignore_errors=True)
-                target.rename(destination)
-            return _at(destination)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-
-
-def _pip_install(wanted: str, staging: Path, lock: int) -> Path:
-    def run(*command: str | Path) -> None:
-        subprocess.run(
-            command,
-            env=os.environ | {"TMPDIR": str(staging), "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            check=True,
-            timeout=_INSTALL_LIMIT_S,
-            pass_fds=[lock],  # Should pip outlive us, the next install must wait for it.
-        )
-
-    python = Path(sys.executable)
-    target = staging / "package"
-    package = "libtpu-nightly" if wanted.startswith(_OLD_NIGHTLY_PREFIX) else "libtpu"
-    options = ("--no-deps", "--only-binary=:all:", "--no-cache-dir", "--no-input", "--disable-pip-version-check")
-    try:
-        if util.find_spec("pip") is None:  # Environments that uv or pipx made have no pip.
-            run(python, "-m", "venv", staging / "venv")
-            python = staging / "venv/bin/python"
-        run(python, "-m", "pip", "install", *options, "--target", target, f"{package}=={wanted}")
-    except subprocess.TimeoutExpired as error:
-        raise InstallError(f"libtpu {wanted} was not installed within {_INSTALL_LIMIT_S} s. Try again.") from error
-    except subprocess.CalledProcessError as error:
-        reason = failure_reason(error.stderr.strip() or error.stdout)
-        raise InstallError(f"libtpu {wanted} could not be installed: {reason}. {_advice(wanted)}") from error
-    return target
 
 
 def _advice(wanted: str) -> str:
