@@ -123,6 +123,12 @@ def canonical(name: str, value: str | None) -> tuple[str, str | None]:
     return name, value
 
 
+def name_and_value(flag: str) -> tuple[str, str | None]:
+    """Split the text of one of XLA's flags into its standard form. The value is None if the text has no `=`."""
+    name, equals, value = flag.removeprefix("--").partition("=")
+    return canonical(name, value if equals else None)
+
+
 def _words(text: str) -> list[_Word]:
     words: list[_Word] = []
     for match in _WORD.finditer(_CONTINUATION.sub("\n", text)):

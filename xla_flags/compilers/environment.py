@@ -41,6 +41,11 @@ def compile_environment(
         yield inherited | _FIXED | chosen | flag_variables(libtpu_flags, xla_flags, Path(scratch))
 
 
+def names_a_dump_folder(flag: str) -> bool:
+    """Say whether `flag_variables` replaces this flag's value."""
+    return bool(_DUMP_FOLDER.match(flag))
+
+
 def flag_variables(libtpu_flags: Iterable[str], xla_flags: Iterable[str], scratch: Path) -> dict[str, str]:
     """Return the variables that carry the flags. Dumps that flags ask for are sent to `scratch`."""
 

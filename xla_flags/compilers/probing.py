@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from xla_flags.compilers.environment import compile_environment, flag_variables
 from xla_flags.compilers.libtpu import Libtpu
@@ -22,6 +22,9 @@ from xla_flags.parsing import canonical
 from xla_flags.routing import Channel
 
 _SIGNALS_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGALRM)
+
+Question = Literal["options", "flag_file"]
+"""The probe can give back the options that jaxlib makes of the flags, or the flag file that libtpu dumps."""
 
 
 class GivenFlag(NamedTuple):
@@ -45,15 +48,30 @@ class Reply:
     error: str = ""
     """This is the exception, if the compiler raised one instead of ending the process."""
     exit_status: int = 0
+    answer: bytes = b""
+    """This is empty unless the compiler was started with a question."""
 
 
 Compiler = Callable[[Sequence[GivenFlag]], Reply]
 
 
 @contextmanager
-def started_compiler(python: str, libtpu: Libtpu | None, target: str, time_limit_s: float) -> Iterator[Compiler]:
-    """Yield a function that tries flags. The time limit is for each call, and the first includes the import of JAX."""
+def started_compiler(
+    python: str,
+    libtpu: Libtpu | None,
+    target: str,
+    time_limit_s: float,
+    *,
+    question: Question | None = None,
+    packages: Path | None = None,
+) -> Iterator[Compiler]:
+    """Yield a function that tries flags. The time limit is for each call, and the first includes the import of JAX.
+
+    The packages in the folder `packages` take the place of the Python's own.
+    """
     with compile_environment(libtpu) as environment:
+        if packages:
+            environment["PYTHONPATH"] = str(packages)
         scratch = Path(environment["TPU_LOG_DIR"])
         with (scratch / "output").open("w") as output:
             probe = subprocess.Popen(
@@ -68,14 +86,19 @@ def started_compiler(python: str, libtpu: Libtpu | None, target: str, time_limit
             )
         with probe:
             try:
-                yield lambda flags: _ask(probe, scratch, target, flags, time_limit_s)
+                yield lambda flags: _ask(probe, scratch, target, question, flags, time_limit_s)
             finally:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(probe.pid, signal.SIGKILL)
 
 
 def _ask(
-    probe: subprocess.Popen[bytes], scratch: Path, target: str, flags: Sequence[GivenFlag], time_limit_s: float
+    probe: subprocess.Popen[bytes],
+    scratch: Path,
+    target: str,
+    question: Question | None,
+    flags: Sequence[GivenFlag],
+    time_limit_s: float,
 ) -> Reply:
     folder = Path(tempfile.mkdtemp(dir=scratch))
     variables = flag_variables(
@@ -83,7 +106,13 @@ def _ask(
         (flag.text for flag in flags if flag.channel == "XLA_FLAGS"),
         folder,
     )
-    request = {"folder": str(folder), "variables": variables, "target": target, "alarm_s": math.ceil(time_limit_s) + 1}
+    request = {
+        "folder": str(folder),
+        "variables": variables,
+        "target": target,
+        "question": question,
+        "alarm_s": math.ceil(time_limit_s) + 1,
+    }
     status = _exchange(probe, json.dumps(request), time_limit_s)
     if status is None:
         last_line = text_of(scratch / "output").strip().rpartition("\n")[2]
@@ -91,7 +120,9 @@ def _ask(
     if -status in _SIGNALS_FROM_OUTSIDE:
         raise NotCheckedError(f"The compiler was ended by {signal.Signals(-status).name}. Is memory short?")
     output = text_of(folder / "output") + text_of(folder / "tpu_driver.WARNING")
-    return Reply((folder / "passed").exists(), output, text_of(folder / "error"), status)
+    answer_file = folder / "answer"
+    answer = answer_file.read_bytes() if answer_file.exists() else b""
+    return Reply((folder / "passed").exists(), output, text_of(folder / "error"), status, answer)
 
 
 def _exchange(probe: subprocess.Popen[bytes], request: str, time_limit_s: float) -> int | None:

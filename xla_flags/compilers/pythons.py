@@ -44,14 +44,19 @@ def find_python(choice: str | Path | None) -> Python:
     search_path = recall(key, tuple[str, ...])
     if search_path:
         return Python(str(executable), search_path)
-    reported_executable, *folders = _ask(executable)
+    reported_executable, *folders = _ask(executable, "[sys.executable, *filter(None, sys.path)]")
     if reported_executable == str(executable):  # A shim may start another Python next time.
         remember(key, folders)
     return Python(reported_executable, tuple(folders))
 
 
-def _ask(executable: Path) -> list[str]:
-    command = [str(executable), "-c", "import json, sys; print(json.dumps([sys.executable, *filter(None, sys.path)]))"]
+def binary_tag(python: Python) -> str:
+    """Return a name such as cpython-311-x86_64-linux-gnu. Pythons with the same one can share compiled packages."""
+    return _ask(Path(python.executable), "[sysconfig.get_config_var('SOABI')]")[0]
+
+
+def _ask(executable: Path, list_expression: str) -> list[str]:
+    command = [str(executable), "-c", f"import json, sys, sysconfig; print(json.dumps({list_expression}))"]
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=_START_LIMIT_S

@@ -13,7 +13,7 @@ class NotCheckedError(Exception):
 
 
 class InstallError(NotCheckedError):
-    """A version of libtpu could not be installed."""
+    """A version of a compiler could not be installed."""
 
 
 @dataclass(frozen=True)
