@@ -26,8 +26,20 @@ def compiler_result(variant: Variant, libtpu: str | Path | None = None) -> Resul
         why = Finding("not_checked", "Trainium's compiler is not on PyPI, so its flags cannot be checked here.")
         findings = (why,) if flags else ()
         return Result("no compiler", "Trainium's flags are not checked", findings)
-    python = variant.settings.python if runs_on_this_machine(variant.settings) else None
-    return check_xla(platform, [flag.text for flag in flags], python=python)
+    return check_xla(platform, [flag.text for flag in flags], python=python_with_jaxlib(variant.settings))
+
+
+def python_with_jaxlib(settings: Settings) -> str | None:
+    """Return the Python whose jaxlib checks flags for CPU and GPU, or None for the one that runs now."""
+    return settings.python if runs_on_this_machine(settings) else None
+
+
+def smallest_topology(variant: Variant) -> str | None:
+    """Return libtpu's name for the smallest slice of the variant's TPU, or None if that chip is not known."""
+    chip = variant.accelerator.chip
+    if chip and chip.tpu:
+        return f"{chip.tpu.libtpu_name}:{chip.tpu.smallest_topology}"
+    return None
 
 
 def runs_on_this_machine(settings: Settings) -> bool:
@@ -55,8 +67,8 @@ def _on_tpu(variant: Variant, flags: Sequence[PlacedFlag], libtpu: str | Path | 
         else:
             for_libtpu.append(flag.text)
     chip = variant.accelerator.chip
-    if chip and chip.tpu:
-        topology = f"{chip.tpu.libtpu_name}:{chip.tpu.smallest_topology}"
+    topology = smallest_topology(variant)
+    if chip and topology:
         result = check_tpu(chip.name, for_libtpu, for_xla, topology=topology, libtpu=libtpu)
     else:
         result = check_tpu(variant.accelerator.name, for_libtpu, for_xla, libtpu=libtpu)

@@ -32,6 +32,11 @@ class Answer:
         return self.result.status == "not_checked" or bool(self.result.ok and self.choice.doubt)
 
     @property
+    def doubt(self) -> str | None:
+        """This says why the compiler that answered may not be the run's."""
+        return _doubt(self.result, self.choice)
+
+    @property
     def line(self) -> str:
         status = self.result.status.replace("_", " ")
         return f"{self.result.compiler} ({self.choice.why}); {self.result.method}: {status}"
@@ -56,10 +61,14 @@ class CompilerChecks:
         return self._answers[key]
 
 
-def _explained(result: compilers.Result, choice: Choice, flags: FlagSet) -> Answer:
-    doubt = choice.doubt
+def _doubt(result: compilers.Result, choice: Choice) -> str | None:
     if result.compiler == f"jaxlib {choice.jaxlib}":
-        doubt = None
+        return None
+    return choice.doubt
+
+
+def _explained(result: compilers.Result, choice: Choice, flags: FlagSet) -> Answer:
+    doubt = _doubt(result, choice)
     by_text = {flag.text: flag for flag in flags.flags}
     fix: tuple[str, ...] = ()
     advice = ""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from pydantic import Field
 
+from benchmarks.checks.defaults import DefaultFlags, DefaultsFinder
 from benchmarks.checks.flags import Answer, CompilerChecks
 from benchmarks.checks.memory import check_memory
 from benchmarks.checks.model import Compiled
@@ -38,6 +39,8 @@ class Checked(Record):
     """These lines say what was checked and how, and what was not."""
     scheduling: Scheduling | None = None
     """It is None unless a cluster was asked. Its reasons are in `findings` or `checks` too."""
+    defaults: DefaultFlags | None = None
+    """This names the flags that equal their default. It is None if no flag was to be compared."""
     unchecked: list[Unchecked] = Field(default=[], exclude=True)
     """These checks needed a libtpu that could not be installed. JSON has them in `findings`."""
 
@@ -54,12 +57,14 @@ def check_plan(
     `scheduling` has a cluster's answers, by the variant's name.
     """
     plan_warnings = [Finding(severity="warning", message=warning) for warning in plan.warnings]
+    defaults = DefaultsFinder()
     for variant in plan.variants:
         report = _Report(variant, plan.recipe.check, list(plan_warnings))
         report.check_statically()
         is_statically_ok = report.ok
         if is_statically_ok:
             report.ask_compiler(compilers)
+            report.find_defaults(defaults)
         report.check_params()
         if is_statically_ok:
             report.estimate_memory()
@@ -87,6 +92,7 @@ class _Report:
         self.estimated_gib: float | None = None
         self.compiled_gib: float | None = None
         self.scheduling: Scheduling | None = None
+        self.defaults: DefaultFlags | None = None
 
     @property
     def ok(self) -> bool:
@@ -111,6 +117,10 @@ class _Report:
             self.unchecked.append(answer.unchecked)
         if answer.leaves_doubt:
             self.findings += known_refusal_findings(self.variant)
+
+    def find_defaults(self, finder: DefaultsFinder) -> None:
+        if self.answer and self.answer.result.ok:
+            self.defaults = finder.find(self.variant, self.answer)
 
     def check_params(self) -> None:
         params = check_params(self.variant, self.leniency)
@@ -183,5 +193,6 @@ class _Report:
             compiled_memory_gib=self.compiled_gib,
             checks=self.checks,
             scheduling=self.scheduling,
+            defaults=self.defaults,
             unchecked=self.unchecked,
         )

@@ -80,7 +80,7 @@ def check(
 def _lines(variants: Sequence[Checked]) -> Iterator[str]:
     by_findings: dict[object, list[Checked]] = {}
     for variant in variants:
-        by_findings.setdefault(tuple(variant.findings), []).append(variant)
+        by_findings.setdefault((tuple(variant.findings), _note(variant)), []).append(variant)
     for group in by_findings.values():
         yield from _paragraph(group)
         yield ""
@@ -103,6 +103,13 @@ def _paragraph(group: Sequence[Checked]) -> Iterator[str]:
         if finding not in shown_at_the_end:
             message = finding.message.replace("\n", "\n  ")
             yield f"{finding.severity.capitalize()}: {message}"
+    note = _note(group[0])
+    if note:
+        yield "Note: " + note.replace("\n", "\n  ")
+
+
+def _note(variant: Checked) -> str | None:
+    return variant.defaults.note if variant.defaults else None
 
 
 def _scheduling_lines(variants: Sequence[Checked]) -> Iterator[str]:

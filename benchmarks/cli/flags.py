@@ -1,4 +1,7 @@
-"""The `flags` group lists bundles and explains a recipe's flags. Its experiments are in experiments.py."""
+"""The `flags` group lists bundles and explains a recipe's flags.
+
+The compiler's own flags are in compiler_flags.py, and the experiments in experiments.py.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -19,10 +22,11 @@ from runner.jobset.pods import CONTAINERS
 from xla_flags import Bundle, PlacedFlag
 from xla_flags.routing import Channel, Role
 
+COMPILER_FLAGS = {name: f"cli.compiler_flags:{name}" for name in ("search", "diff")}
 EXPERIMENTS = {name: f"cli.experiments:{name}" for name in ("ablate", "bisect", "tune")}
 
 
-@click.group(cls=LazyGroup, lazy=EXPERIMENTS)
+@click.group(cls=LazyGroup, lazy=COMPILER_FLAGS | EXPERIMENTS)
 def flags() -> None:
     """Look at compiler flags, and experiment with them.
 

@@ -18,7 +18,28 @@ ASYNC_ALL_GATHER = "xla_enable_async_all_gather"
 VMEM_LIMIT = "xla_tpu_scoped_vmem_limit_kib"
 RNG = "xla_tpu_spmd_rng_bit_generator_unsafe"
 DEPRECATED = "xla_sc_enable_instruction_fusion"
+LAUNCH_BARRIER = "xla_tpu_use_enhanced_launch_barrier"
+TRI_STATE = "xla_tpu_aggressive_opt_barrier_removal"
+RATIO = "xla_tpu_scripted_ratio"
+UNLISTED = "megascale_grpc_premap_memory_bytes"
+# These have the forms of a real flag file's values, but they are made up.
+SHARED_DEFAULTS = {
+    FUSION: "true",
+    ASYNC_ALL_GATHER: "auto",
+    VMEM_LIMIT: "-1",
+    RNG: "false",
+    LAUNCH_BARRIER: "false",
+    TRI_STATE: "'false'",
+    RATIO: "0.5",
+    "xla_tpu_scripted_file": "",
+}
+OLD_DEFAULTS = SHARED_DEFAULTS | {FUSE_ALL_GATHER: "true", "xla_tpu_overlap_compute_collective_tc": "true"}
+NEW_DEFAULTS = SHARED_DEFAULTS | {FUSE_ALL_GATHER: "false", "xla_tpu_scripted_novelty": "4"}
 LIBTPU_FLAGS = {
+    LAUNCH_BARRIER,
+    TRI_STATE,
+    RATIO,
+    UNLISTED,
     FUSION,
     FUSE_ALL_GATHER,
     f"{FUSION}_multiple_steps",
@@ -177,8 +198,21 @@ class Lowered:
     def __init__(self, weights=0):
         self._module = Module(weights)
 
-    def compile(self):
+    def compile(self, compiler_options=None):
+        if compiler_options:
+            _dump_flag_file(Path(compiler_options["xla_dump_to"]))
         return compiler.backend_compile_and_load(None, self._module, [_device("tpu", 0)], CompileOptions(), ())
+
+
+def _dump_flag_file(folder):
+    """Writes a line for each flag, with the value that it was given or else its default."""
+    folder.mkdir()
+    if os.environ.get("SCRIPTED_NO_FLAG_FILE"):
+        return
+    defaults = OLD_DEFAULTS if _loaded.version <= LAST_VERSION_WITH_FUSION else NEW_DEFAULTS
+    values = defaults | _loaded.flags | {"xla_dump_to": folder}
+    lines = [f"--{name}={value}\n" for name, value in values.items()]
+    (folder / "module_0001.jit__lambda.flagfile").write_text("".join(lines))
 
 
 def _compile_and_load(backend, module, devices, options, host_callbacks):
