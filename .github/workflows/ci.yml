@@ -14,7 +14,7 @@ jobs:
       fail-fast: false
       matrix:
         python: ["3.11"]
-        targets: [lint test, test-install test-browser]
+        targets: [lint test, test-install test-browser test-jaxlibs]
         include:
           - {python: "3.12", targets: test-maxtext}
           - {python: "3.15", targets: test}
