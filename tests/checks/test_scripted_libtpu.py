@@ -90,9 +90,10 @@ def test_flags_are_compiled_for_the_smallest_topology_of_the_generation(cli, mac
     variant = checked_variant(cli, accelerator=accelerator, xla_flags={"add": VMEM_LIMIT})
     assert variant["findings"] == []
     requests = machine.compiler_requests()
-    assert [(each["topology"], each["platform"], each["options"]) for each in requests] == [(topology, "tpu", {})] * 2
+    # These are the flags, a made-up flag, and the compile with no flags that gives the defaults.
+    assert [(each["topology"], each["platform"], each["options"]) for each in requests] == [(topology, "tpu", {})] * 3
     sent = [request["variables"]["LIBTPU_INIT_ARGS"] for request in requests]
-    assert sent == [VMEM_LIMIT, "--xla_slicebench_no_such_flag=1"]
+    assert sent == [VMEM_LIMIT, "--xla_slicebench_no_such_flag=1", ""]
 
 
 def test_a_catalogue_model_is_refused_and_its_fix_passes(cli):

@@ -19,7 +19,7 @@ def import_modules(question: str | None) -> None:
     if question == "options":
         importlib.import_module("jaxlib.xla_client")
     else:
-        importlib.import_module("jax.experimental.topologies")
+        importlib.import_module("jax")
 
 
 def compile_for(target: str, options: dict[str, Any] | None = None) -> None:
