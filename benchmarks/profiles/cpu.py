@@ -24,7 +24,7 @@ class _Launch(NamedTuple):
 
 def cpu_devices(plane: Plane, table: OpTable) -> list[Device]:
     reader = _Reader(plane)
-    lines = [reader.ops_of(line) for line in plane.lines]
+    lines = [reader.ops_of(line, events) for line, events in plane.lines_with_events]
     events = joined([events for events, _ in lines])
     if not len(events.kinds):
         return []
@@ -56,9 +56,8 @@ class _Reader:
         self._flows: list[bytes] = []
         self._ends_by_flow: dict[bytes, float] = {}
 
-    def ops_of(self, line: Any) -> tuple[Events, Indexes]:
+    def ops_of(self, line: Any, events: Events) -> tuple[Events, Indexes]:
         """Return the line's ops, and the place of each one's launch in `launches`."""
-        events = self._plane.events_of(line)
         op_kinds = self._plane.kinds_with_stat(line, events, "hlo_op")
         rows = np.flatnonzero(np.isin(events.kinds, op_kinds))
         flow_start = self._plane.start_of_stat("_p")

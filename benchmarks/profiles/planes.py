@@ -1,7 +1,9 @@
 """A plane is what one device or one host recorded: lines of events, whose names and stats are kept in tables."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,8 +17,9 @@ Indexes = NDArray[np.int64]
 StatValue = int | str | bytes
 
 PS_PER_S = 1e12
-_EVENTS_AT_ONCE = 100_000
-_END_OF_AN_EVENT = -(2**63)
+_EVENTS_AT_ONCE = 20_000
+_END_OF_AN_EVENT = -5
+"""No event has this kind, offset or duration."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,10 @@ class Plane:
 
     def name_of(self, kind: int) -> str:
         return text_of(self.kinds[kind].name) if kind in self.kinds else ""
+
+    @cached_property
+    def lines_with_events(self) -> list[tuple[Any, Events]]:
+        return [(line, self.events_of(line)) for line in self.lines]
 
     def lines_named(self, name: str) -> list[Any]:
         return [line for line in self.lines if text_of(line.name) == name]
@@ -85,11 +92,21 @@ class Plane:
 
     def unparsed_stats(self, line: Any, rows: Indexes, names: Iterable[str]) -> Iterator[tuple[bytes, ...]]:
         """Yield the stats of these names for each of those events. Most repeat, so a caller parses each only once."""
-        starts = tuple(map(self.start_of_stat, names))
-        parse_event = message_class("EventStats").FromString
+        event_stats = message_class("EventStats")
+        # As in `events_of`, the events are read as one, and here an empty stat marks the end of each.
+        marker = event_stats(stats=[b""]).SerializeToString()
+        starts = [re.escape(self.start_of_stat(name)) for name in names]
+        is_wanted_or_marker = re.compile(b"|".join([*starts, rb"\Z"])).match
         events = line.events
-        for row in rows.tolist():
-            yield tuple([each for each in parse_event(events[row]).stats[:] if each.startswith(starts)])
+        for first in range(0, len(rows), _EVENTS_AT_ONCE):
+            chosen = [events[row] for row in rows[first : first + _EVENTS_AT_ONCE].tolist()]
+            found: tuple[bytes, ...] = ()
+            for stat in filter(is_wanted_or_marker, event_stats.FromString(marker.join(chosen) + marker).stats[:]):
+                if stat:
+                    found += (stat,)
+                else:
+                    yield found
+                    found = ()
 
     def start_of_stat(self, name: str) -> bytes:
         """Return the bytes with which an unparsed stat of this name begins. Its value follows them."""

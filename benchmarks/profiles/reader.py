@@ -73,8 +73,7 @@ def _threads(hosts: Sequence[Plane]) -> Iterator[tuple[Thread, int]]:
     for plane in hosts:
         names = {kind: plane.name_of(kind) for kind in plane.kinds}
         launch_kinds = [kind for kind, name in names.items() if name.startswith(LAUNCH)]
-        for line in plane.lines:
-            events = plane.events_of(line)
+        for line, events in plane.lines_with_events:
             launches = int(np.isin(events.kinds, launch_kinds).sum())
             yield Thread(events, names, _steps(plane, line, events)), launches
 

@@ -141,7 +141,7 @@ def _listed_ops(ops: Collection[Op]) -> set[Op]:
 
 
 def _split_of(profile: Profile, device: Device, window: Window, host: Activities) -> Split:
-    slices = Slices(window, [device.ops, device.runs, host.input, host.outermost])
+    slices = Slices(window, [device.ops, device.runs, host.input])
     per_step_s = 1 / PS_PER_S / window.steps
     op_seconds = np.zeros(len(profile.ops))
     for parts in _PRECEDENCE:
@@ -152,8 +152,9 @@ def _split_of(profile: Profile, device: Device, window: Window, host: Activities
 
     # A gap within a running program is no wait for the host, whatever the host does meanwhile.
     gaps = slices.give_to(device.runs).sum()
-    waits_by_kind = zip(host.outermost.kinds.tolist(), slices.free_within(host.outermost).tolist(), strict=True)
-    waits = totals(waits_by_kind)
+    kinds = np.unique(host.outermost.kinds)
+    times = np.bincount(np.searchsorted(kinds, host.outermost.kinds), slices.free_within(host.outermost))
+    waits = dict(zip(kinds.tolist(), times.tolist(), strict=True))
     waits_for_input = slices.give_to(host.input).sum()
 
     parts_s = dict.fromkeys(PARTS, 0.0) | totals((op.part, seconds) for op, seconds in ops.items())

@@ -42,16 +42,17 @@ def _sighting(plane: Plane, kind: int, program_names: dict[int, str]) -> Sightin
 
 
 def _self_times(ops: Events) -> Times:
-    self_times = ops.ends - ops.starts
-    order = np.lexsort((-ops.ends, ops.starts))
-    ends = ops.ends[order]
-    durations = self_times[order]
-    # Only an op that holds the next one can hold any, and few do.
-    holders = np.flatnonzero(ends[:-1] >= ends[1:])
-    after_holders = np.searchsorted(ops.starts[order], ends[holders])
-    own = durations.copy()
-    for holder, after in zip(holders[::-1].tolist(), after_holders[::-1].tolist(), strict=True):
-        within = slice(holder + 1, after)
-        own[holder] -= own[within][ends[within] <= ends[holder]].sum()
-    self_times[order] = np.maximum(own, 0)
-    return self_times
+    """Peel the ops level by level, and take each one's duration from that of the op that holds it."""
+    durations = ops.ends - ops.starts
+    self_times = durations.copy()
+    rows = np.lexsort((-ops.ends, ops.starts))
+    holders = None
+    while len(rows):
+        ends = ops.ends[rows]
+        is_outermost = np.concatenate([[True], ends[1:] > np.maximum.accumulate(ends)[:-1]])
+        if holders is not None:
+            np.subtract.at(self_times, holders[is_outermost], durations[rows[is_outermost]])
+        latest_outermost = rows[is_outermost][np.cumsum(is_outermost) - 1]
+        holders = latest_outermost[~is_outermost]
+        rows = rows[~is_outermost]
+    return np.maximum(self_times, 0)
