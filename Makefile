@@ -12,7 +12,7 @@ test% test bench: export TPU_SKIP_MDS_QUERY = 1
 test% test bench: export NO_GCE_CHECK = true
 
 .PHONY: run install test lint test-cluster test-install test-libtpu test-gcs test-browser test-maxtext \
-	test-differential test-jaxlibs lint-packaging collect-libtpu cluster-up cluster-down bench keys pins
+	test-xprof test-differential test-jaxlibs lint-packaging collect-libtpu cluster-up cluster-down bench keys pins
 
 run: .venv/installed
 	@$(BIN)/python -m benchmarks.recipes.pw_mcjax_benchmark_recipe $(ARGS)
@@ -35,7 +35,7 @@ lint-packaging: $(LINTERS)/installed
 	$(LINTERS)/pip/bin/hadolint Dockerfile
 
 # These need more than Python, or more than a few minutes: see docs/architecture.md.
-test-install test-libtpu test-gcs test-browser test-maxtext test-differential test-jaxlibs: test-%: .venv/installed-dev
+test-install test-libtpu test-gcs test-browser test-maxtext test-xprof test-differential test-jaxlibs: test-%: .venv/installed-dev
 	$(BIN)/pytest -q tests/system/$*
 
 # pytest fails on an import error, and when it collects no test.
@@ -58,6 +58,7 @@ bench: .venv/installed-dev .venv/xpk/bin/xpk
 	$(BIN)/python bench/listing.py
 	$(BIN)/python -m bench.refusals
 	$(BIN)/python -m bench.import_logs
+	$(BIN)/python -m bench.large_profiles
 
 keys: .venv/installed
 	$(BIN)/python -m docs.list_keys

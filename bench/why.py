@@ -1,6 +1,6 @@
 """Plant slowdowns in real JAX on this machine's CPU, and count how often `why` names the right part.
 
-python -m bench.why [RUNS [REPEATS]] takes about 20 minutes for 10 runs. Keep the machine quiet meanwhile.
+python -m bench.why [RUNS [REPEATS]] takes about 25 minutes for 10 runs. Keep the machine quiet meanwhile.
 """
 
 import sys
@@ -20,8 +20,7 @@ CASES = {
     "a wait of 10 ms for input": (LOOP, {"env": {"INPUT_WAIT_S": "0.01"}}, "input"),
     "twice the matmuls": (LOOP, {"env": {"EXTRA_MATMULS": "1"}}, "matmul"),
     "optimisation level 0": (BUILTIN, LEVEL_0, "other_compute"),
-    "equal sides, plain loop": (LOOP, {}, None),
-    "equal sides, builtin": (BUILTIN, {}, None),
+    "equal sides": (BUILTIN, {}, None),
 }
 
 

@@ -61,7 +61,7 @@ jobs:
         with:
           path: ~/.cache/slicebench-testbed
           key: testbed-${{ hashFiles('tests/system/cluster/testbed/install.py') }}
-      - run: make lint-packaging test-gcs test-differential test-cluster
+      - run: make lint-packaging test-gcs test-differential test-xprof test-cluster
 
   image:
     runs-on: ubuntu-24.04

@@ -1,6 +1,6 @@
 """Compare two sides' steps: each part, phase, scope and op, with an interval across trials."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -16,7 +16,7 @@ from benchmarks.explaining.sides import (
     by_scope,
     by_wait,
 )
-from benchmarks.profiles.split import Split
+from benchmarks.profiles.split import Split, totals
 from benchmarks.verdicts.intervals import mean_difference
 
 SMALLEST_SHARE = 0.002
@@ -52,15 +52,12 @@ class Pair:
         ours = {number: grouped(split) for number, split in self.splits.items()}
         theirs = {number: grouped(split) for number, split in self.baseline_splits.items()}
         trials = [*theirs.values(), *ours.values()]
-        labels = dict.fromkeys(label for seconds in trials for label in seconds)
         smallest_s = SMALLEST_SHARE * fmean(split.step_s for split in self.baseline_splits.values())
-        # What is too small to stand out cannot do so by chance, so it does not widen the others' intervals.
-        candidates = sum(any(seconds.get(label, 0) > smallest_s for seconds in trials) for label in labels)
         changes = []
-        for label in labels:
+        for label, share in _shares_of_the_error_rate(trials, smallest_s).items():
             values = {number: seconds.get(label, 0) for number, seconds in ours.items()}
             baseline = {number: seconds.get(label, 0) for number, seconds in theirs.items()}
-            change_s, half_width = mean_difference(values, baseline, self.alpha / max(candidates, 1), self.is_paired)
+            change_s, half_width = mean_difference(values, baseline, self.alpha * share, self.is_paired)
             change = Change(
                 name=label.name,
                 scope=label.scope,
@@ -102,6 +99,19 @@ def leading_part(parts: list[Change], step_change_s: float) -> Change:
     """
     direction = 1 if step_change_s >= 0 else -1
     return max(parts, key=lambda part: direction * part.change_s)
+
+
+def _shares_of_the_error_rate(trials: Sequence[Seconds], smallest_s: float) -> dict[Label, float]:
+    """Share half of the rate equally, and half by size, since what is large is more likely to hold a change.
+
+    The sizes are those of both sides together, so they do not depend on how the sides differ. What is too small to
+    stand out cannot do so by chance, and takes nothing from the others.
+    """
+    sizes = totals(item for seconds in trials for item in seconds.items())
+    candidates = {label for seconds in trials for label, value in seconds.items() if value > smallest_s}
+    equal_share = 1 / max(len(candidates), 1)
+    whole = sum(sizes.values()) or 1
+    return {label: (equal_share + size / whole) / 2 for label, size in sizes.items()}
 
 
 def _moved_most(changes: list[Change]) -> list[Change]:

@@ -50,6 +50,8 @@ def _explanation_blocks(explanation: Explanation, is_in_a_report: bool) -> Itera
     lines = list(_caveat_lines(explanation.caveats))
     if explanation.comparison and not is_in_a_report:
         lines.insert(0, f"Verdict: {verdict_sentence(explanation.name, explanation.comparison)}")
+    if explanation.verdict in ("slower", "faster") and explanation.parts and not explanation.part:
+        lines.append("More repeats, or more profiled steps, would narrow the intervals.")
     yield Notes.of(lines)
     if explanation.parts:
         yield from _step_blocks(explanation)
