@@ -19,7 +19,7 @@ from benchmarks.explaining.sides import (
 from benchmarks.profiles.split import Split, totals
 from benchmarks.verdicts.intervals import mean_difference
 
-SMALLEST_SHARE = 0.002
+SMALLEST_SHARE = 0.005
 """A change below this share of the step never stands out, however steady it is."""
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from benchmarks.explaining.result import Change, Explanation, SideProfile
 from benchmarks.explaining.wording import TimeUnit, unit_of
-from benchmarks.reports.charts import BLUE, GREEN, GREY, INK, WIDTH, short_label
+from benchmarks.reports.charts import BLUE, GREY, INK, WIDTH, short_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 PART_COLOURS = {
     "matmul": BLUE,
-    "other_compute": "#7fb0f0",
+    "other_compute": "#3aa88f",
     "collectives": "#8b4fc9",
-    "transfers": GREEN,
+    "transfers": "#8a6d3b",
     "input": "#e58a1f",
     "idle": "#aab3c0",
 }
