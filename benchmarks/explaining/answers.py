@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from benchmarks.errors import InputError
 from benchmarks.explaining.changes import Pair, with_changes
-from benchmarks.explaining.dumps import program_change
+from benchmarks.explaining.programs import program_change
 from benchmarks.explaining.result import Explanation, WhyResult
 from benchmarks.explaining.sides import Side, notes_on, own_caveats, profile_of
 from benchmarks.explaining.wording import change_sentence, split_sentence

@@ -118,7 +118,8 @@ def _require_files(result: RunResult, sides: Iterable[Side]) -> None:
     if not trials:
         raise InputError(f"No trial of the run {result.run} has succeeded. See `slicebench show`.")
     reasons = [problem.message for trial in trials for problem in trial.artifact_problems]
-    raise InputError(f"The run {result.run} has no profile and no HLO dump. {_HOW_TO_PROFILE}", *reasons[:1])
+    reason = f"Its artifacts are missing: {reasons[0]}" if reasons else _HOW_TO_PROFILE
+    raise InputError(f"The run {result.run} has no profile and no HLO dump. {reason}")
 
 
 def _timed_steps(variant: VariantResult) -> dict[int, float]:

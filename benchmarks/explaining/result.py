@@ -40,6 +40,8 @@ class SideProfile(Record):
 
     name: str
     platform: str
+    program: str | None
+    """The main program, by whose starts the steps were found."""
     trials: int
     devices: int
     steps: int
@@ -89,6 +91,8 @@ class ProgramChange(Record):
     peak_memory_bytes: Count | None
     other_memory_bytes: Sequence[Count] = ()
     """The memory spaces besides the device's main one, such as the host's."""
+    other_programs: Sequence[str] = ()
+    """The other dumped programs that differ, with the largest first. One of the step's name is an earlier compile."""
     notes: Sequence[str] = ()
     files: tuple[str, str]
     """The baseline's dump and the variant's."""

@@ -13,6 +13,7 @@ from benchmarks.verdicts.caveats import Caveat
 
 MOST_ROWS = 20
 NO_SCOPE = "(no scope)"
+_MUCH_LONGER = 1.5
 
 
 class Label(NamedTuple):
@@ -37,7 +38,7 @@ class Side:
 
     @property
     def program(self) -> str | None:
-        """The name of the program that takes the most time."""
+        """The name of its main program."""
         return next((breakdown.windows[0].program for breakdown in self.breakdowns.values()), None)
 
 
@@ -72,6 +73,7 @@ def profile_of(side: Side) -> SideProfile:
     return SideProfile(
         name=side.name,
         platform=breakdowns[0].platform,
+        program=side.program or None,
         trials=len(breakdowns),
         devices=len(breakdowns[0].windows),
         steps=max(window.steps for window in breakdowns[0].windows),
@@ -97,6 +99,14 @@ def own_caveats(side: Side) -> Iterator[Caveat]:
     if any(not window.is_whole for breakdown in breakdowns for window in breakdown.windows):
         message = f"The profile of {side.name} has only one step, so it lacks the wait between two. Profile 3 or more."
         yield Caveat(kind="one_step", message=message)
+    windows = [breakdown.windows[0] for breakdown in breakdowns]
+    step_s = sum(window.step_s for window in windows)
+    if windows and sum(window.overall_step_s for window in windows) > _MUCH_LONGER * step_s:
+        message = (
+            f"Much of the profile of {side.name} lies before the first start of {side.program or 'its step'} or after "
+            "the last, and is not in the split. If every step has that wait or work, profile more steps."
+        )
+        yield Caveat(kind="time_left_out", message=message)
     if any(breakdown.has_dropped_events for breakdown in breakdowns):
         message = f"The profiler of {side.name} dropped events, whose time counts as idle. Profile fewer steps."
         yield Caveat(kind="dropped_events", message=message)
@@ -112,10 +122,11 @@ def notes_on(side: Side) -> Iterator[str]:
                 f"No StepTraceAnnotation marks the steps of {side.name}, so a step is taken to be {runs} of "
                 f"{window.program or 'its kernels'}."
             )
-        if not breakdown.sees_input and breakdown.split.parts["idle"] > breakdown.split.step_s / 10:
+        parts = breakdown.split.parts
+        if parts["idle"] > max(breakdown.split.step_s / 5, 5 * parts["input"]):
             yield (
-                f"Nothing in the profile of {side.name} is named as input, so a wait for it counts as idle. "
-                'Put jax.profiler.TraceAnnotation("input") around it.'
+                f"The devices of {side.name} are idle for {parts['idle'] / breakdown.split.step_s:.0%} of a step. If "
+                'that is a wait for input, put jax.profiler.TraceAnnotation("input") around it.'
             )
 
 

@@ -61,7 +61,7 @@ def change_sentence(explanation: Explanation) -> str:
 
     has_step_changed = (low > 0 or high < 0) and abs(explanation.change_s) > smallest_s
     standing_out = [part for part in explanation.parts if part.stands_out]
-    moves = " and ".join(f"{part.name} by {unit.text(part.change_s, '+')}" for part in standing_out)
+    moves = " and ".join(f"{part.name} ({unit.text(part.change_s, '+')})" for part in standing_out)
     if has_step_changed and leading.stands_out:
         return f"{_step_clause(explanation, unit)}, and {_share_clause(leading, explanation.change_s, unit)}."
     if has_step_changed and standing_out:
@@ -69,8 +69,8 @@ def change_sentence(explanation: Explanation) -> str:
     if has_step_changed:
         return f"{_step_clause(explanation, unit)}, but no part stands out from the noise."
     if standing_out:
-        step = f"the whole step's {unit.text(explanation.change_s, '+')} is within the noise"
-        return f"From {baseline} to {name}, the profiled step changes in {moves}, though {step}."
+        whole_step = f"the change of the whole step ({unit.text(explanation.change_s, '+')}) is within the noise"
+        return f"{name} differs from {baseline} in {moves}, though {whole_step}."
     return f"No part of the step stands out from the noise between {name} and {baseline}."
 
 

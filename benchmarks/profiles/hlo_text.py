@@ -15,6 +15,7 @@ _CALLED = re.compile(
 )
 _NAME = re.compile(r"%[\w.-]+")
 _METADATA = re.compile(r', metadata=\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\}')
+_DONATIONS = re.compile(r"(?:input_output_alias|buffer_donor)=\{ .*? \}")
 _ARRAY = re.compile(r"\b(?:pred|[a-z]+(?P<bits>\d+)\w*)\[(?P<sizes>[\d,<=]*)\]")
 
 
@@ -51,6 +52,7 @@ def parse_hlo(text: str) -> HloModule:
     entry = None
     current = None
     fingerprint = _Fingerprint()
+    fingerprint.add("".join(_DONATIONS.findall(text.lstrip().partition("\n")[0])))
     for line in text.splitlines():
         if current is None:
             start = _COMPUTATION.fullmatch(line.rstrip())

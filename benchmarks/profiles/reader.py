@@ -1,6 +1,7 @@
 """Read an .xplane.pb file, as JAX's profiler writes it on TPU, GPU and CPU."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,7 @@ from benchmarks.profiles.ops import OpTable
 from benchmarks.profiles.planes import Events, Plane
 from benchmarks.profiles.timelines import Device, Profile, Thread
 
-LAUNCH = "PjitFunction("
-"""The name of an event begins so when Python calls a jitted function."""
+_EVALUATION = re.compile(r"eval|valid|test", re.I)
 
 
 class NotAProfileError(Exception):
@@ -59,26 +59,18 @@ def _with_ops(devices: Sequence[Device]) -> list[Device]:
 
 def _main_thread(hosts: Sequence[Plane]) -> Thread:
     """Return the thread that marks the most steps or, if none does, the one that launches the most programs."""
-    best = Thread()
-    best_counts = (0, 0)
-    for thread, launches in _threads(hosts):
-        counts = (len(thread.steps.kinds), launches)
-        if counts > best_counts:
-            best = thread
-            best_counts = counts
-    return best
-
-
-def _threads(hosts: Sequence[Plane]) -> Iterator[tuple[Thread, int]]:
+    threads = [Thread()]
     for plane in hosts:
         names = {kind: plane.name_of(kind) for kind in plane.kinds}
-        launch_kinds = [kind for kind, name in names.items() if name.startswith(LAUNCH)]
-        for line, events in plane.lines_with_events:
-            launches = int(np.isin(events.kinds, launch_kinds).sum())
-            yield Thread(events, names, _steps(plane, line, events)), launches
+        threads += [Thread(events, names, _steps(plane, line, events)) for line, events in plane.lines_with_events]
+    return max(threads, key=lambda thread: (len(thread.steps.kinds), len(thread.launches.kinds)))
 
 
 def _steps(plane: Plane, line: Any, events: Events) -> Events:
-    """A loop may mark its evaluations as steps too, so only the most frequent mark counts."""
-    marks = [events.kinds == kind for kind in plane.kinds_with_stat(line, events, "step_num")]
-    return events.at(max(marks, key=np.count_nonzero, default=slice(0)))
+    """A loop may mark its evaluations as steps too, so only one name counts."""
+
+    def rank(kind: int) -> tuple[bool, int]:
+        return not _EVALUATION.search(plane.name_of(kind)), int(np.count_nonzero(events.kinds == kind))
+
+    kinds = plane.kinds_with_stat(line, events, "step_num")
+    return events.at(events.kinds == max(kinds, key=rank) if kinds else slice(0))

@@ -49,8 +49,6 @@ class Breakdown:
     """Seconds of self time in the whole profile, summed over the devices."""
     outside_programs_s: float
     """The same for a GPU's kernels and copies that belong to no program. As in XProf, `categories` lacks them."""
-    sees_input: bool
-    """Whether any span or function in it is known as input. If not, a wait for input counts as idle."""
     has_marked_steps: bool
     has_dropped_events: bool
 
@@ -74,7 +72,6 @@ def breakdown_of(profile: Profile, logged_step_s: float | None = None) -> Breakd
         split=mean_split(splits),
         categories=totals((op.category, self_s) for op, self_s in self_times.items() if op in listed),
         outside_programs_s=sum(self_s for op, self_s in self_times.items() if op not in listed),
-        sees_input=any(len(each.input.kinds) for each in activities.values()),
         has_marked_steps=bool(len(profile.thread.steps.kinds)),
         has_dropped_events=profile.has_dropped_events,
     )
@@ -89,7 +86,6 @@ def combined(breakdowns: Sequence[Breakdown]) -> Breakdown:
         split=mean_split([each.split for each in breakdowns], device_steps),
         categories=totals(item for each in breakdowns for item in each.categories.items()),
         outside_programs_s=sum(each.outside_programs_s for each in breakdowns),
-        sees_input=any(each.sees_input for each in breakdowns),
         has_marked_steps=all(each.has_marked_steps for each in breakdowns),
         has_dropped_events=any(each.has_dropped_events for each in breakdowns),
     )

@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from benchmarks.profiles.ops import Op
 from benchmarks.profiles.planes import Events, Times
+
+LAUNCH = "PjitFunction("
+"""The name of an event begins so when Python calls a jitted function."""
 
 
 def no_events() -> Events:
@@ -32,6 +36,14 @@ class Thread:
     """The name of each kind of event."""
     steps: Events = field(default_factory=no_events)
     """The events that `StepTraceAnnotation` made."""
+
+    @cached_property
+    def launch_names(self) -> dict[int, str]:
+        return {kind: name for kind, name in self.names.items() if name.startswith(LAUNCH)}
+
+    @cached_property
+    def launches(self) -> Events:
+        return self.events.at(np.isin(self.events.kinds, list(self.launch_names)))
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,8 @@ def _explanation_blocks(explanation: Explanation, is_in_a_report: bool) -> Itera
     if program:
         answer = [program.answer] if explanation.parts else []
         yield Notes.of([*answer, *program.notes])
-        if program.differs:
+        memory = program.peak_memory_bytes
+        if program.differs or (memory and memory.baseline != memory.variant):
             yield program_table(program)
     if explanation.flags and (program or not is_in_a_report):
         yield flags_table(explanation)
@@ -112,7 +113,8 @@ def _side_blocks(side: SideProfile, has_categories: bool) -> Iterator[Block]:
 
 
 def _amounts(side: SideProfile) -> str:
-    amounts = f"{counted(side.steps, 'step')} on {counted(side.devices, f'{side.platform.upper()} device')}"
+    of_program = f" of {side.program}" if side.program else ""
+    amounts = f"{counted(side.steps, 'step')}{of_program} on {counted(side.devices, f'{side.platform.upper()} device')}"
     return f"{amounts}, in each of {side.trials} trials" if side.trials > 1 else amounts
 
 

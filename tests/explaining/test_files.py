@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import benchmarks
+from tests.support.made_up_dumps import dump_with
 from tests.support.made_up_profiles import Plane, as_artifact, host_plane, space, tpu_plane, training_profile
 
 
@@ -61,8 +62,12 @@ def test_a_clients_file_with_no_ops_is_passed_beside_a_workers(cli):
     [
         (training_profile(steps=1), "one_step"),
         (training_profile() + space(tpu_plane([], number=1, dropped_traces=9)), "dropped_events"),
+        (
+            training_profile() + space(host_plane([("train", 900 * n, 6000, {"step_num": n}) for n in range(5)])),
+            "time_left_out",
+        ),
     ],
-    ids=["one step", "dropped"],
+    ids=["one step", "dropped", "left out"],
 )
 def test_a_doubtful_profile_has_a_caveat(cli, data, kind):
     assert cli.json("why", saved("a.xplane.pb", data))["answer"].endswith(f"(caveat: {kind}).")
@@ -119,3 +124,24 @@ def test_it_writes_a_page_or_markdown(cli):
     page = Path("why.html").read_text()
     assert "<svg" in page and "<h1>A profiled step of b.xplane.pb is" in page
     assert Path("why.md").read_text().startswith("### A step of a.xplane.pb takes")
+
+
+def test_the_last_compile_of_the_step_is_compared_and_other_programs_are_named(cli):
+    def dump(side, number, name, size):
+        text = dump_with(f"%a = f32[{size}] copy(%p)", name=name)
+        saved(f"{side}/module_{number:04}.{name}.cpu_after_optimizations.txt", text)
+
+    for side, update_size in (("a", 1), ("b", 2)):
+        dump(side, 1, "jit_train_step", 1000)
+        dump(side, 2, "jit_train_step", 8)
+        dump(side, 3, "jit_apply_update", update_size)
+    assert benchmarks.why("a", "b").answer == (
+        "b and a have the same optimised HLO for jit_train_step, but other dumps differ: jit_apply_update."
+    )
+    dump("b", 2, "jit_train_step", 9)
+    assert benchmarks.why("a", "b").variants[0].program.differs
+
+
+def test_much_idle_time_comes_with_a_hint_on_naming_input(cli):
+    assert 'TraceAnnotation("input")' in cli("why", saved("a.xplane.pb", idle=900)).stdout
+    assert "TraceAnnotation" not in cli("why", saved("b.xplane.pb", input=900)).stdout

@@ -62,7 +62,7 @@ def test_a_small_steady_part_does_not_take_the_blame_for_a_large_noisy_one(cli):
 def test_time_that_only_moves_between_parts_is_no_slower_step(cli):
     store_profiled_run(cli, {"b": {"collectives": -40, "idle": +40}})
     answer = benchmarks.why("r").answer
-    assert re.search(r"collectives by -\S+ .s and idle by \+.*within the noise", answer)
+    assert re.search(r"in collectives \(-\S+ .s\) and idle \(\+.*within the noise", answer)
 
 
 def test_equal_sides_have_a_part_stand_out_in_at_most_5_of_100_runs():

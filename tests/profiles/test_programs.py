@@ -74,3 +74,10 @@ def test_sizes_and_memory_reports():
     report += "Memory Space: cmem (color=5)\nTotal bytes: 7 (7B)\n"
     assert memory_in(report) == {"default (color=0)": 20, "cmem (color=5)": 7}
     assert memory_in("Total bytes used: 9 (9B)\n") == {"default": 9}
+
+
+def test_donating_an_argument_makes_another_program():
+    donating = dump_with().replace(
+        "is_scheduled=true", "is_scheduled=true, input_output_alias={ {}: (0, {}, may-alias) }"
+    )
+    assert parse_hlo(donating).digest != parse_hlo(dump_with()).digest

@@ -123,6 +123,10 @@ def test_a_host_that_runs_ahead_does_not_shorten_the_step():
         ([("$contextlib.py:141 __exit__", 50, 30), ("$builtins next", 51, 28)], 0),
         ([("$loop.py:3 train_on_batch", 0, 90)], 0),
         ([("$loop.py:3 load_checkpoint", 50, 30)], 0),
+        ([("$loop.py:3 save_checkpoint", 50, 30), ("$io.py:8 serialize_data", 51, 28)], 0),
+        ([("$loop.py:3 load_log_mel_batch", 50, 30)], 30),
+        ([("DATA_LOADING", 50, 30)], 30),
+        ([("$queue.py:154 get", 50, 30)], 30),
         ([("$time sleep", 50, 30)], 0),
     ],
 )
@@ -219,3 +223,39 @@ def test_damaged_bytes_are_refused_or_read_and_raise_nothing_else():
         if profile.devices:
             assert min(breakdown_of(profile).split.parts.values()) >= 0
     assert 100 < refused < 400
+
+
+def marks_and_launches(steps, launched="train_step", period=100):
+    events = []
+    for step in range(steps):
+        events += [
+            ("train", period * step, 90, {"step_num": step}),
+            (f"PjitFunction({launched})", period * step + 1, 2),
+        ]
+    return events
+
+
+def cpu_op(program, program_id, start, duration):
+    return "dot", start, duration, {"hlo_op": "dot", "hlo_module": program, "program_id": program_id}
+
+
+@pytest.mark.parametrize("launched", ["train_step", "jit(train_step)"])
+def test_runs_that_were_queued_before_the_profile_do_not_lengthen_the_step(launched):
+    plane = tpu_plane(repeated([("a", "convolution", 0, 100)], steps=12, start_at=2), [(0, 1200)])
+    assert parts_of(space(plane, host_plane(marks_and_launches(3, launched)))) == {"matmul": 100}
+
+
+def test_an_evaluation_does_not_pass_for_the_step_however_long_it_is():
+    events = [*marks_and_launches(4), *(cpu_op("jit_train_step", 1, 100 * step + 5, 30) for step in range(4))]
+    for step in range(40):
+        start = 400 + 50 * step
+        events += [("eval", start, 49, {"step_num": step}), ("PjitFunction(eval_step)", start + 1, 2)]
+        events.append(cpu_op("jit_eval_step", 2, start + 3, 45))
+    (window,) = breakdown(space(host_plane(events))).windows
+    assert (window.program, window.steps, round(window.step_s * 1e6)) == ("jit_train_step", 3, 100)
+    assert window.overall_step_s > 5 * window.step_s
+
+
+def test_a_step_that_is_compiled_for_two_shapes_counts_each_run():
+    ops = [cpu_op("jit_train_step", 1 + step % 2, 100 * step + 5, 30) for step in range(6)]
+    assert parts_of(space(host_plane([*marks_and_launches(6), *ops]))) == {"matmul": 30, "idle": 70}

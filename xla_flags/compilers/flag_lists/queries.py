@@ -1,9 +1,13 @@
 """Match the names of flags against what a user typed."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from xla_flags.parsing import canonical
+
+_ASSIGNMENT = re.compile(r"(?<!\S)(export\s+)?[A-Z_]+\+?=[\"']?(\$\{?\w+\}?\s*)?(?=\s*-|\s*\\)")
+"""A pasted line may begin as `export XLA_FLAGS="$XLA_FLAGS --a` does."""
 
 
 class Query:
@@ -12,7 +16,7 @@ class Query:
     def __init__(self, texts: Iterable[str]) -> None:
         self._words: list[str] = []
         self._flags: list[str] = []
-        for word in " ".join(texts).split():
+        for word in _ASSIGNMENT.sub("", " ".join(texts)).split():
             pattern = _pattern(word)
             if not pattern:
                 continue
