@@ -4,7 +4,7 @@ import re
 from typing import Literal, get_args
 
 Phase = Literal["forward", "backward", "recomputation", "other"]
-"""`other` is what JAX does not differentiate, such as the optimizer."""
+"""`other` is what JAX does not differentiate, such as the optimizer, and what the compiler adds."""
 PHASES: tuple[Phase, ...] = get_args(Phase)
 
 _JITTED_FUNCTION = re.compile(r"\bp?(jit|map)\([^()]*\)")
