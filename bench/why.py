@@ -1,6 +1,6 @@
 """Plant slowdowns in real JAX on this machine's CPU, and count how often `why` names the right part.
 
-python -m bench.why [RUNS [REPEATS]] takes about 25 minutes for 10 runs. Keep the machine quiet meanwhile.
+python -m bench.why [RUNS [REPEATS]] takes about 20 minutes for 10 runs. Keep the machine quiet meanwhile.
 """
 
 import sys

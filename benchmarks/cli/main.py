@@ -11,7 +11,6 @@ COMMANDS_BY_JOB = {
         "check": "cli.check:check",
         "run": "cli.run:run",
         "show": "cli.stored:show",
-        "why": "cli.why:why",
         "report": "cli.reports:report",
     },
     "Follow a run": {
@@ -21,6 +20,7 @@ COMMANDS_BY_JOB = {
         "cancel": "cli.stored:cancel",
     },
     "Experiment": {
+        "why": "cli.why:why",
         "flags": "cli.flags:flags",
         "estimate": "cli.estimate:estimate",
         "models": "cli.models:models",

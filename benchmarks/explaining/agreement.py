@@ -7,18 +7,23 @@ from statistics import fmean
 from benchmarks.explaining.changes import Pair
 from benchmarks.explaining.wording import TimeUnit
 from benchmarks.spec.keys.metrics import CHIP_TIME
+from benchmarks.spec.variant import Variant
 from benchmarks.verdicts.caveats import Caveat
 from benchmarks.verdicts.compare import Comparison
 from benchmarks.verdicts.intervals import mean_difference
+from benchmarks.verdicts.work import differing_sizes
 
 _FAR_APART = 0.5
 """Two changes disagree if they differ by more than this share of the larger."""
+_MORE_THAN_ROUNDING = 0.1
+"""Short steps that are logged in milliseconds make their tokens seem to differ by a few percent."""
 _UNLIKE_STEPS = 1.5
 """A profiled step that is this many times longer or shorter than a timed one is another kind of step."""
 
 
 def disagreements(
-    name: str,
+    variant: Variant,
+    baseline: Variant,
     comparison: Comparison,
     pair: Pair,
     timed_s: Mapping[int, float],
@@ -26,6 +31,7 @@ def disagreements(
     margin: float,
 ) -> Iterator[Caveat]:
     """Yield the caveats. `timed_s` and `baseline_timed_s` are each side's mean timed step, by round."""
+    name = variant.name
     if comparison.metric.name != CHIP_TIME.name:
         message = f"The verdict goes by {comparison.metric.words}, and the profiles explain only the time of a step."
         yield Caveat(kind="other_metric", message=message)
@@ -41,11 +47,11 @@ def disagreements(
     unit = TimeUnit.suiting(timed_step_s)
 
     is_by_step = comparison.metric.name == CHIP_TIME.name
-    if is_by_step and _does_other_work(comparison, timed_s, baseline_timed_s, margin):
+    if is_by_step and (_differ_in_size(variant, baseline) or _logs_other_work(comparison, timed_s, baseline_timed_s)):
         is_by_step = False
         message = (
-            f"A step of {name} has other tokens or chips than one of {comparison.baseline}. The verdict goes by chip "
-            "time for each token, and these parts by the step."
+            f"A step of {name} has another size, or other chips, than one of {comparison.baseline}. These parts go by "
+            "the step, so a longer one need not be worse."
         )
         yield Caveat(kind="unequal_steps", message=message)
 
@@ -69,11 +75,16 @@ def disagreements(
         yield Caveat(kind="unlike_steps", message=message)
 
 
-def _does_other_work(
-    comparison: Comparison, timed_s: Mapping[int, float], baseline_timed_s: Mapping[int, float], margin: float
+def _differ_in_size(variant: Variant, baseline: Variant) -> bool:
+    has_other_tokens = variant.settings.tokens_per_step != baseline.settings.tokens_per_step
+    return has_other_tokens or variant.chips != baseline.chips or bool(differing_sizes(variant, baseline))
+
+
+def _logs_other_work(
+    comparison: Comparison, timed_s: Mapping[int, float], baseline_timed_s: Mapping[int, float]
 ) -> bool:
-    """Return whether the verdict's ratio is another than that of the steps' times."""
+    """Return whether the verdict's ratio, which goes by the logged tokens, is far from that of the steps' times."""
     if comparison.ratio is None:
         return False
     log_ratio = fmean(map(math.log, timed_s.values())) - fmean(map(math.log, baseline_timed_s.values()))
-    return abs(math.log(comparison.ratio) - log_ratio) > max(margin, 0.01)
+    return abs(math.log(comparison.ratio) - log_ratio) > _MORE_THAN_ROUNDING

@@ -12,7 +12,7 @@ from benchmarks.profiles.timelines import Profile
 from benchmarks.store.addresses import File, read_file
 
 LARGEST_FILE = 10**9
-"""A profile takes about six times its size in memory while it is read."""
+"""A profile takes up to eight times its size in memory while it is read."""
 _FOLDERS_OF_XPROF = "/plugins/profile/"
 _XPROF_URL = "http://localhost:8791/"
 

@@ -48,7 +48,7 @@ def why_run(run: StoredRun, result: RunResult, only: str | None = None) -> WhyRe
         caveats = []
         if pair and comparison:
             timed = _timed_steps(variants[name]), _timed_steps(variants[baseline])
-            caveats = list(disagreements(name, comparison, pair, *timed, run.record.margin))
+            caveats = list(disagreements(stored[name], stored[baseline], comparison, pair, *timed, run.record.margin))
         blank = Explanation(
             name=name,
             baseline=baseline,

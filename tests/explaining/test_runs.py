@@ -214,3 +214,14 @@ def test_a_cut_dump_is_a_caveat(cli):
     store_dumps(cli, lambda trial: (dump_with()[:-4], 1))
     (explanation,) = cli.json("why", "r")["variants"]
     assert (explanation["program"], kinds_of(explanation)) == (None, ["missing_dump"])
+
+
+@pytest.mark.parametrize(("token_ratio", "kinds"), [(1.02, []), (2, ["unequal_steps"])])
+def test_logged_tokens_make_steps_unequal_only_beyond_their_rounding(cli, token_ratio, kinds):
+    def log_tokens(chunk):
+        (steps,) = chunk.steps
+        tokens = token_ratio if steps.seconds[-1] > 0.0012 else 1
+        steps.tokens[:] = [tokens / seconds for seconds in steps.seconds]
+
+    store_profiled_run(cli, {"b": {"matmul": 500}}, edit=log_tokens)
+    assert kinds_of(cli.json("why", "r")["variants"][0]) == kinds

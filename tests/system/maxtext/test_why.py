@@ -29,7 +29,8 @@ def test_recomputation_shows_in_the_profile_and_in_the_program(maxtext_python, o
         assert any(scope["name"].startswith("linears.py: ") for scope in side["scopes"])
     (explanation,) = result["variants"]
     (recomputation,) = [phase for phase in explanation["phases"] if phase["name"] == "recomputation"]
-    assert recomputation["change_s"] > 0
+    assert recomputation["variant_s"] > 0
+    assert "unequal_steps" not in [caveat["kind"] for caveat in explanation["caveats"]]
     program = explanation["program"]
     assert (program["name"], program["differs"]) == ("jit_train_step", True)
     assert program["matmuls"]["variant"] > program["matmuls"]["baseline"]
