@@ -86,7 +86,7 @@ class _Fingerprint:
         self._numbers: dict[str, str] = {}
 
     def add(self, line: str) -> None:
-        plain = _NAME.sub(self._number_of, _METADATA.sub("", line))
+        plain = _NAME.sub(self._number_of, _METADATA.sub("", line.rstrip()))
         self._hash.update(plain.encode())
 
     def digest(self) -> str:

@@ -76,6 +76,10 @@ def test_sizes_and_memory_reports():
     assert memory_in("Total bytes used: 9 (9B)\n") == {"default": 9}
 
 
+def test_line_ends_make_no_difference():
+    assert parse_hlo(dump_with().replace("\n", "  \r\n")).digest == parse_hlo(dump_with()).digest
+
+
 def test_donating_an_argument_makes_another_program():
     donating = dump_with().replace(
         "is_scheduled=true", "is_scheduled=true, input_output_alias={ {}: (0, {}, may-alias) }"
