@@ -10,7 +10,6 @@ from benchmarks.reports.blocks import Column, Row, Table, code, number
 from benchmarks.reports.sentences import value_text
 from benchmarks.text import figure
 
-_SCOPE = code("in scope")
 _PART = Column("of part", "unbroken")
 
 
@@ -19,8 +18,7 @@ def changes_table(heading: str, changes: Iterable[Change], unit: TimeUnit) -> Ta
     for change in changes:
         rows.append(
             {
-                code(heading): change.name,
-                _SCOPE: change.scope,
+                code(heading): _with_scope(change),
                 _PART: change.part,
                 number(f"baseline\n({unit.name})"): unit.number(change.baseline_s),
                 number(f"variant\n({unit.name})"): unit.number(change.variant_s),
@@ -38,8 +36,7 @@ def shares_table(heading: str, shares: Iterable[Share], step_s: float) -> Table:
     for share in shares:
         rows.append(
             {
-                code(heading): share.name,
-                _SCOPE: share.scope,
+                code(heading): _with_scope(share),
                 _PART: share.part,
                 number(f"{unit.name} a step"): unit.number(share.seconds),
                 number("share"): f"{share.seconds / step_s:.1%}" if step_s else None,
@@ -70,6 +67,11 @@ def program_table(program: ProgramChange) -> Table:
 def flags_table(explanation: Explanation) -> Table:
     rows = [[flag.what, value_text(flag.baseline), value_text(flag.variant)] for flag in explanation.flags]
     return Table([Column("flag that differs"), code("baseline"), code("variant")], rows)
+
+
+def _with_scope(row: Change | Share) -> str:
+    """A column of its own for the scope would leave too little room for either name."""
+    return f"{row.name}\n  in {row.scope}" if row.scope else row.name
 
 
 def _count_row(count: Count, show: Callable[[int], str] = "{:,}".format, name: str = "") -> Sequence[str | None]:

@@ -40,7 +40,14 @@ def test_the_answer_comes_first_and_then_ops_scopes_and_phases(cli):
     assert text.splitlines()[0] == (
         "A profiled step of b is 0.200 ms (20.0%) shorter than one of a, and matmul holds 0.150 ms of that (75%)."
     )
-    rows = ["Verdict: b is faster", "\nstep ", r"fusion \(dot_general\) +mlp +matmul", "\nmlp ", "\nforward ", "xprof "]
+    rows = [
+        "Verdict: b is faster",
+        "\nstep ",
+        r"fusion \(dot_general\) +matmul.*\n  in mlp",
+        "\nmlp ",
+        "\nforward ",
+        "xprof ",
+    ]
     positions = [re.search(row, text).start() for row in rows]
     assert positions == sorted(positions)
 
