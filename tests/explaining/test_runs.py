@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from benchmarks.profiles.split import Split
 from benchmarks.reports import why_section
 from benchmarks.store.runs import Store
 from tests.support.made_up_dumps import dump_with
-from tests.support.made_up_profiles import as_artifact
+from tests.support.made_up_profiles import as_artifact, training_profile
 from tests.support.profiled_runs import store_profiled_run
 from tests.support.stored_runs import store_run
 
@@ -232,3 +233,31 @@ def test_logged_tokens_make_steps_unequal_only_beyond_their_rounding(cli, token_
 
     store_profiled_run(cli, {"b": {"matmul": 500}}, edit=log_tokens)
     assert kinds_of(cli.json("why", "r")["variants"][0]) == kinds
+
+
+def test_a_verdict_on_another_metric_is_a_caveat(cli):
+    store_profiled_run(cli, {"b": {"input": 100}}, compare_by="first_step")
+    assert kinds_of(cli.json("why", "r")["variants"][0]) == ["other_metric"]
+
+
+RACER = """
+import os, shutil
+folder, wait_us = os.environ["SLICEBENCH_OUTPUT_DIR"], os.environ["WAIT_US"]
+os.makedirs(folder, exist_ok=True)
+shutil.copy(f"{wait_us}.pb", f"{folder}/host.xplane.pb")
+for step in range(12):
+    print(f"completed step: {step}, seconds: {(900 + int(wait_us)) / 1e6:.7f}")
+"""
+
+
+def test_in_a_race_a_variant_is_held_against_the_best(cli):
+    for wait_us in (300, 100):
+        (cli.folder / f"{wait_us}.pb").write_bytes(training_profile(input=wait_us))
+    keys = {"goal": "best", "artifacts": {"profile": "*.pb"}, "matrix": {"env.WAIT_US": ["300", "100"]}}
+    cli("run", cli.recipe(command=[sys.executable, "-c", RACER], **keys), "--run-id", "r")
+    (explanation,) = cli.json("why", "r")["variants"]
+    assert (explanation["name"], explanation["baseline"], explanation["part"]) == (
+        "WAIT_US=300",
+        "WAIT_US=100",
+        "input",
+    )
