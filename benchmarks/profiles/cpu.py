@@ -1,35 +1,26 @@
 """Read the ops of CPU devices. They are among the events of the host's threads, which all devices share."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from benchmarks.profiles.cpu_ends import Launch, LineOps, RealEnds
 from benchmarks.profiles.ops import OpTable, Sighting
-from benchmarks.profiles.planes import Events, Indexes, Plane, Times
+from benchmarks.profiles.planes import Events, Indexes, Plane
 from benchmarks.profiles.timelines import Device, joined
 
 _STATS = ("program_id", "device_ordinal", "run_id")
-_END = "end: "
-"""An op that hands its work to other threads returns at once. An event whose name begins so marks its real end."""
-
-
-class _Launch(NamedTuple):
-    """One run of a program on one device."""
-
-    program_id: int
-    program_name: str
-    device: int
-    is_one_run: bool
 
 
 def cpu_devices(plane: Plane, table: OpTable) -> list[Device]:
     reader = _Reader(plane)
     lines = [reader.ops_of(line, events) for line, events in plane.lines_with_events]
-    events = joined([events for events, _ in lines])
+    events = joined([line.events for line in lines])
     if not len(events.kinds):
         return []
-    launch_numbers = np.concatenate([numbers for _, numbers in lines])
-    ends = np.maximum(events.ends, reader.real_ends())
+    launch_numbers = np.concatenate([line.launch_numbers for line in lines])
+    real_ends = RealEnds(plane, lines, reader.launches)
+    ends = np.concatenate([real_ends.of(line) for line in lines])
     ops = Events(_op_numbers(plane, events.kinds, launch_numbers, reader.launches, table), events.starts, ends)
 
     # The ops of a loop run on any thread, so the loop's own time cannot be told from theirs.
@@ -37,7 +28,7 @@ def cpu_devices(plane: Plane, table: OpTable) -> list[Device]:
     self_times = np.where(is_control_flow, 0, ops.ends - ops.starts)
     runs = _runs(ops, launch_numbers, len(reader.launches))
     ordinals = np.array([launch.device for launch in reader.launches])
-    is_one_run = np.array([launch.is_one_run for launch in reader.launches])
+    is_one_run = np.array([launch.run_id is not None for launch in reader.launches])
     devices = []
     for ordinal in np.unique(ordinals):
         rows = ordinals[launch_numbers] == ordinal
@@ -46,22 +37,21 @@ def cpu_devices(plane: Plane, table: OpTable) -> list[Device]:
 
 
 class _Reader:
-    """Finds the ops on each line, and the marks of their ends."""
+    """Finds the ops on each line, and the launches that they belong to."""
 
     def __init__(self, plane: Plane) -> None:
-        self.launches: list[_Launch] = []
+        self.launches: list[Launch] = []
         self._plane = plane
-        self._end_kinds = [kind for kind in plane.kinds if plane.name_of(kind).startswith(_END)]
         self._launch_numbers: dict[tuple[bytes, ...], int] = {}
-        self._flows: list[bytes] = []
-        self._ends_by_flow: dict[bytes, float] = {}
 
-    def ops_of(self, line: Any, events: Events) -> tuple[Events, Indexes]:
-        """Return the line's ops, and the place of each one's launch in `launches`."""
+    def ops_of(self, line: Any, events: Events) -> LineOps:
+        """Return the line's ops. The number of each one's launch is its place in `launches`."""
         op_kinds = self._plane.kinds_with_stat(line, events, "hlo_op")
         rows = np.flatnonzero(np.isin(events.kinds, op_kinds))
+        rows = rows[np.argsort(events.starts[rows], kind="stable")]
         flow_start = self._plane.start_of_stat("_p")
         numbers = []
+        flows = []
         for row, stats in zip(rows.tolist(), self._plane.unparsed_stats(line, rows, (*_STATS, "_p")), strict=True):
             flow = b""
             if stats and stats[-1].startswith(flow_start):
@@ -70,34 +60,20 @@ class _Reader:
             if stats not in self._launch_numbers:
                 self._add_launch(stats, line, row)
             numbers.append(self._launch_numbers[stats])
-            self._flows.append(flow)
-        self._note_ends(line, events)
-        return events.at(rows), np.array(numbers, np.int64)
-
-    def real_ends(self) -> Times:
-        """Return the marked end of each op that was read, in order."""
-        return np.array([self._ends_by_flow.get(flow, -np.inf) for flow in self._flows])
+            flows.append(flow)
+        return LineOps(events.at(rows), np.array(numbers, np.int64), flows)
 
     def _add_launch(self, key: tuple[bytes, ...], line: Any, row: int) -> None:
         stats = self._plane.stats_of_event(line, row)
         numbers = {name: value for name, value in stats.items() if isinstance(value, int)}
         name = str(stats.get("hlo_module") or "")
         self._launch_numbers[key] = len(self.launches)
-        launch = _Launch(numbers.get("program_id", 0), name, numbers.get("device_ordinal", 0), "run_id" in stats)
+        launch = Launch(numbers.get("program_id", 0), name, numbers.get("device_ordinal", 0), numbers.get("run_id"))
         self.launches.append(launch)
-
-    def _note_ends(self, line: Any, events: Events) -> None:
-        """An op and its end share a number, which is the stat _p of the one and _c of the other."""
-        rows = np.flatnonzero(np.isin(events.kinds, self._end_kinds))
-        flow_start = self._plane.start_of_stat("_c")
-        times = events.starts[rows].tolist()
-        for time, stats in zip(times, self._plane.unparsed_stats(line, rows, ["_c"]), strict=True):
-            if stats:
-                self._ends_by_flow[stats[0].removeprefix(flow_start)] = time
 
 
 def _op_numbers(
-    plane: Plane, kinds: Indexes, launch_numbers: Indexes, launches: list[_Launch], table: OpTable
+    plane: Plane, kinds: Indexes, launch_numbers: Indexes, launches: list[Launch], table: OpTable
 ) -> Indexes:
     """An op's name is its own only within its program."""
     launches_by_program = {launch.program_id: launch for launch in launches}

@@ -45,7 +45,7 @@ def test_a_sharded_loop_with_and_without_recomputation(folders):
     assert (gathers.count.baseline, gathers.asynchronous.baseline) == (2 * layers, 0)
     assert gathers.bytes.baseline == 2 * layers * sharded_loop.WIDTH**2 * 4
 
-    # JAX's own reader sees the same ops. Ours lasts until the mark of its end, which may come later.
+    # JAX's own reader sees the same ops. Ours may last longer, since other threads may finish them.
     from jax.profiler import ProfileData
 
     (file,) = folders[0].rglob("*.xplane.pb")
