@@ -1,6 +1,7 @@
 """Explain a stored run, from the profiles and the HLO dumps among its trials' artifacts."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import median_low
 
 from benchmarks.errors import InputError
 from benchmarks.explaining.agreement import disagreements
@@ -78,23 +79,26 @@ def _side_of(variant: VariantResult) -> Side:
     side = Side(variant.name)
     trials = succeeded(variant)
     is_profiled = any(map(profiles_of, trials))
+    # One trial's timed steps may have stalled, and would make two runs of its program look like one step.
+    step_times = [trial.step_time_s for trial in trials if trial.step_time_s]
+    logged_step_s = median_low(step_times) if step_times else None
     for trial in trials:
         dumps = dumps_among(files_of(trial))
         if dumps:
             side.dumps.append(dumps)
         if is_profiled:
-            _add_profile(side, trial)
+            _add_profile(side, trial, logged_step_s)
     return side
 
 
-def _add_profile(side: Side, trial: Summary) -> None:
+def _add_profile(side: Side, trial: Summary, logged_step_s: float | None) -> None:
     files = profiles_of(trial)
     left_out = f"Round {trial.round} of {side.name} is left out"
     if not files:
         side.problems.append(f"{left_out}, since it has no profile.")
         return
     try:
-        side.breakdowns[trial.round] = breakdown_from(files, trial.step_time_s)
+        side.breakdowns[trial.round] = breakdown_from(files, logged_step_s)
     except InputError as error:
         side.problems.append(f"{left_out}: {error}")
         return

@@ -100,6 +100,14 @@ def own_caveats(side: Side) -> Iterator[Caveat]:
         message = f"The profile of {side.name} has only one step, so it lacks the wait between two. Profile 3 or more."
         yield Caveat(kind="one_step", message=message)
     windows = [breakdown.windows[0] for breakdown in breakdowns]
+    run_counts = sorted({window.runs_per_step for window in windows})
+    if len(run_counts) > 1:
+        message = (
+            f"A step of {side.name} was taken to be {' or '.join(map(str, run_counts))} runs of "
+            f"{side.program or 'its kernels'}, depending on the trial. "
+            "Put jax.profiler.StepTraceAnnotation around each step."
+        )
+        yield Caveat(kind="unclear_steps", message=message)
     step_s = sum(window.step_s for window in windows)
     if windows and sum(window.overall_step_s for window in windows) > _MUCH_LONGER * step_s:
         message = (

@@ -71,6 +71,7 @@ def test_a_plain_loop_that_profiles_itself_under_the_command_trainer(cli):
     assert waiting["variant_s"] >= 0.05 > waiting["baseline_s"]
     assert sum(part["change_s"] for part in explanation["parts"]) == pytest.approx(explanation["change_s"])
     assert "gives no interval" in explanation["answer"]
-    assert result["notes"] == [
-        "No StepTraceAnnotation marks the steps of after, so a step is taken to be one run of jit_train_step."
-    ]
+    # The count of runs in a step follows the logged times, and so the machine's load. test_runs.py pins it.
+    (note,) = result["notes"]
+    assert note.startswith("No StepTraceAnnotation marks the steps of after, so a step is taken to be ")
+    assert note.endswith(" of jit_train_step.")

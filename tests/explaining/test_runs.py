@@ -14,7 +14,7 @@ from benchmarks.profiles.split import Split
 from benchmarks.reports import why_section
 from benchmarks.store.runs import Store
 from tests.support.made_up_dumps import dump_with
-from tests.support.made_up_profiles import as_artifact, training_profile
+from tests.support.made_up_profiles import as_artifact, space, tpu_plane, training_profile
 from tests.support.profiled_runs import store_profiled_run
 from tests.support.stored_runs import store_run
 
@@ -261,3 +261,31 @@ def test_in_a_race_a_variant_is_held_against_the_best(cli):
         "WAIT_US=100",
         "input",
     )
+
+
+def store_unmarked_run(seconds, period_us):
+    """Each profile has eight runs of the program, and no step marks."""
+
+    def observed(trial):
+        ops = [("dot", "convolution", run * period_us(trial), 400) for run in range(8)]
+        runs = [(start, duration) for _, _, start, duration in ops]
+        file = Path(f"{trial.round}/host.xplane.pb").resolve()
+        return {"artifacts": (as_artifact(file, space(tpu_plane(ops, runs))),)}
+
+    store_run(Store(), "r", seconds, observed=observed, repeats=3)
+
+
+@pytest.mark.parametrize(("step_ms", "runs"), [(1, "one run"), (2, "2 runs")])
+def test_a_trial_whose_timed_steps_stalled_does_not_change_what_an_unmarked_step_is(cli, step_ms, runs):
+    store_unmarked_run(lambda trial: step_ms / 1e3 * (2 if trial.round == 2 else 1), lambda trial: 1000)
+    result = cli.json("why", "r")
+    assert result["sides"][0]["step_s"] == pytest.approx(step_ms / 1e3)
+    assert result["notes"][0].endswith(f"so a step is taken to be {runs} of jit_train_step.")
+    assert kinds_of(result) == []
+
+
+def test_trials_that_disagree_on_the_runs_in_a_step_get_a_caveat(cli):
+    store_unmarked_run(lambda trial: 2e-3, lambda trial: 2000 if trial.round == 2 else 1000)
+    (caveat,) = cli.json("why", "r")["caveats"]
+    assert caveat["kind"] == "unclear_steps"
+    assert "1 or 2 runs of jit_train_step" in caveat["message"]
