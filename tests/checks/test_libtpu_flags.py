@@ -13,15 +13,9 @@ from tests.support.scripted_compiler.fake_jax import (
     UNLISTED,
     VMEM_LIMIT,
 )
-from tests.support.scripted_compiler.machine import NEW, OLD, ScriptedMachine
+from tests.support.scripted_compiler.machine import NEW, OLD
 
-
-@pytest.fixture(autouse=True)
-def machine(tmp_path, monkeypatch):
-    machine = ScriptedMachine(tmp_path, monkeypatch)
-    machine.install(NEW)
-    machine.install(OLD)
-    return machine
+pytestmark = pytest.mark.usefixtures("machine")
 
 
 def defaults_of(cli, flags, *options, **keys):

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.checks import programs
 from tests.support.left_out_flags import changes_without_each
 from tests.support.scripted_compiler.fake_jax import FUSION_REFUSAL
-from tests.support.scripted_compiler.machine import NEW, OLD, ScriptedMachine
+from tests.support.scripted_compiler.machine import NEW, OLD
 from xla_flags.compilers.hlo_lower import without_debug_options
 
 NO_FUSION = "--xla_disable_hlo_passes=fusion"
@@ -23,14 +23,6 @@ ASYNC_ALL_GATHER = "--xla_enable_async_all_gather=true"
 FUSION_OFF = "--xla_tpu_enable_async_collective_fusion=false"
 ON_TPU = {"accelerator": "v6e-16", "libtpu": NEW}
 MAXTEXT = {"trainer": "maxtext", "python": sys.executable}
-
-
-@pytest.fixture
-def machine(tmp_path, monkeypatch):
-    machine = ScriptedMachine(tmp_path, monkeypatch)
-    machine.install(NEW)
-    machine.install(OLD)
-    return machine
 
 
 def notes(messages):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.conftest import ROOT
 from tests.support.scripted_compiler.fake_jax import FUSION_REFUSAL, OUT_OF_MEMORY
-from tests.support.scripted_compiler.machine import NEW, OLD, ScriptedMachine
+from tests.support.scripted_compiler.machine import NEW, OLD
 from xla_flags.compilers import Fix, check_tpu, find_libtpu, libtpu_of_build
 
 VMEM_LIMIT = "--xla_tpu_scoped_vmem_limit_kib=98304"
@@ -29,13 +29,7 @@ MODEL = {"model": "llama2_7b_4096", "accelerator": "v6e-256"}
 WITH_MAXTEXT = ("--compile", "--python", sys.executable)
 COMPILER_PREFIXES = ("JAX_", "XLA_", "TPU_", "LIBTPU_", "MEGASCALE_", "PJRT_", "TF_CPP_", "ALLOW_MULTIPLE_", "NO_GCE_")
 
-
-@pytest.fixture(autouse=True)
-def machine(tmp_path, monkeypatch):
-    machine = ScriptedMachine(tmp_path, monkeypatch)
-    machine.install(NEW)
-    machine.install(OLD)
-    return machine
+pytestmark = pytest.mark.usefixtures("machine")
 
 
 def errors(variant):
